@@ -34,6 +34,7 @@ from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.workflow import Node, State
 
 _MAX_FAULT_LENGTH = 500
+_CANNOT_LOCK = "Failed to acquire the synchronization lock. "
 
 # What becomes of a node once nothing that it waits for is unfinished.
 _CONCLUDE: dict[NodeType, Callable[[DecisionContext, Node], None]] = {
@@ -237,7 +238,9 @@ def _on_operation_done(ctx: DecisionContext, done: operations.OperationDone) -> 
         case _ if state.ending:
             finish.conclude(ctx)
         case operations.ReadConfigMap() if state.phase is Phase.PENDING:
-            workflow_start.on_parameter_read(ctx, done)
+            workflow_start.on_parameter_read(ctx, operation, done)
+        case operations.ReadConfigMap() if done.node != WORKFLOW:
+            preconditions.on_config_map_read(ctx, state.nodes[done.node], operation, done)
         case operations.ReadConfigMap() | operations.ReadTemplate():
             launch.on_lookup_done(ctx, operation, done)
         case operations.ReadCache():
@@ -253,7 +256,7 @@ def _on_lock_event(ctx: DecisionContext, node: Node | None, event: LocksAwaited 
         case LocksRefused() if node:
             ctx.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, event.message)
         case LocksRefused():
-            finish.finish_workflow(ctx, Rule.LOCKS_REFUSED, Phase.ERROR, event.message)
+            finish.finish_workflow(ctx, Rule.LOCKS_REFUSED, Phase.FAILED, _CANNOT_LOCK + event.message)
         case LocksGranted() if node:
             preconditions.on_locks_granted(ctx, node)
         case LocksGranted(request=request) if ctx.state.lock_requests[request].asked.locks[0].is_slot:

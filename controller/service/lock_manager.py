@@ -224,8 +224,8 @@ class LockManager:
             except RetryableError as failure:
                 logger.warning("the limit of %s: %s", queue.lock, failure)
             except TerminalError as refusal:
-                queue.limit = None
-                for waiter in list(queue.waiting):
+                # As in Argo, the last limit stands, since its ConfigMap may only be in the middle of being replaced.
+                for waiter in list(queue.waiting) if queue.limit is None else ():
                     lock_request = waiter.lock_request
                     waiter.submit(LocksRefused(lock_request.asked.node, lock_request.request, str(refusal)))
             self._process([queue])

@@ -35,11 +35,12 @@ def test_a_forbidden_workflow_ends_in_error_without_a_node():
     assert (state.phase, state.message, state.nodes) == (Phase.ERROR, "workflowTemplateRef is required", {})
 
 
-def test_a_workflow_whose_semaphore_cannot_be_read_ends_in_error():
+def test_a_workflow_whose_semaphore_cannot_be_read_fails():
     engine = started(ONE_POD + "synchronization: {semaphores: [{configMapKeyRef: {name: c, key: k}}]}")
     (request,) = engine.state.lock_requests
     submit(engine, LocksRefused("", request, "no such ConfigMap"))
-    assert (engine.state.phase, engine.state.message) == (Phase.ERROR, "no such ConfigMap")
+    assert engine.state.phase is Phase.FAILED
+    assert engine.state.message == "Failed to acquire the synchronization lock. no such ConfigMap"
 
 
 def test_the_last_abort_ends_a_workflow_whose_pod_is_still_stopping():

@@ -94,6 +94,8 @@ def words(event: e.Decision) -> list[str]:
                 code,
                 quoted(message),
             ]
+        case e.NodeInputsChanged(node, inputs, artifacts):
+            return [" ", node, "now has", values(inputs), locations(artifacts)]
         case e.ConditionEvaluated(node, subject):
             verdict = quoted(event.error) or to_json(event.result).decode()
             return ["?", node, subject, to_json(event.inputs).decode(), "->", verdict]

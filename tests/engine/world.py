@@ -202,10 +202,13 @@ def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
 def answer_to(operation: Operation, known: dict) -> OperationDone:
     """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`.
 
-    One that starts with `!` is an error, and with `!!` a refusal for now, which lasts.
+    One that starts with `!` is an error, and with `!!` a refusal for now, which lasts. A list has one answer for each
+    read, and its last one stands.
     """
     name = getattr(operation, "name", getattr(operation, "workflow_template", ""))
     answer = known.get(f"{operation.__struct_config__.tag} {name}".strip())
+    if isinstance(answer, list):
+        answer = answer.pop(0) if answer[1:] else answer[0]
     is_error = isinstance(answer, str) and answer.startswith("!")
     return OperationDone("", 0, error=answer[1:]) if is_error else OperationDone("", 0, answer)
 

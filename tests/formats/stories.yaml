@@ -189,3 +189,11 @@ large-value:  # Its later events are stored as deltas.
     - name: main
       steps: [[{name: s, template: big, arguments: {parameters: [{name: p, value: "{{item}}{{=repeat('large ', 400)}}"}]}, withItems: [a, b]}]]
     - {name: big, inputs: {parameters: [{name: p}]}, container: {image: i, command: [c], args: ["{{inputs.parameters.p}}"]}}
+
+changed-input:
+  templates:
+    - name: main
+      retryStrategy: {limit: 1}
+      inputs: {parameters: [{name: a, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}
+      container: {image: i}
+  world: {ReadConfigMap c: [wrong, mended], "*(0)": run; exit 1}

@@ -119,6 +119,34 @@ async def test_a_limit_that_cannot_be_read_is_the_nodes_error(rig):
     assert (node.phase, node.message, rig.runtime.asked("create")) == (Phase.ERROR, "no such ConfigMap", [])
 
 
+async def test_the_last_limit_stands_while_its_config_map_is_gone(rig):
+    rig.runtime.limits["ns/ConfigMap/limits/k"] = 1
+    async with rig.controller() as workers:
+        await waits(worker := workers.admit(guarded("ab", lock=SEMAPHORE)))
+        rig.runtime.limits["ns/ConfigMap/limits/k"] = TerminalError("no such ConfigMap")
+        await anyio.sleep(10 * lock_manager.REFRESH_SECONDS)
+        for name in "w[0].a", "w[0].b":
+            await until(lambda name=name: running(rig) == [name])
+            rig.runtime.end(name, 0)
+        await worker.done.wait()
+    assert worker.state.phase is Phase.SUCCEEDED
+
+
+async def test_a_daemon_passes_its_lock_on_once_it_is_ready(rig):
+    spec = guarded("a", "b", lock=MUTEX)
+    spec.spec["templates"].append(
+        {"name": "serves", "daemon": True, "synchronization": MUTEX, "container": {"image": "i"}}
+    )
+    spec.spec["templates"][0]["steps"][0][0]["template"] = "serves"
+    async with rig.controller() as workers:
+        worker = workers.admit(spec)
+        await until(lambda: running(rig))
+        worker.submit(e.PodObserved("w[0].a", replace(rig.runtime.pods["w[0].a"], phase="Running", ip="10.0.0.1")))
+        await until(lambda: "w[1].b" in running(rig))
+        (holding,) = status_of(worker.state).synchronization["mutex"]["holding"]
+    assert holding["holder"].endswith(worker.state.nodes["w[1].b"].id)
+
+
 async def test_a_full_namespace_holds_up_no_other_and_earlier_workflows_count(rig):
     rig.runtime.limits |= {"Controller": 2, "ns/Namespace": 1, "other/Namespace": 5}
 

@@ -155,9 +155,12 @@ def _resource_judged(event: e.ResourceJudged) -> str:
 
 
 def _node_started(event: e.NodeStarted) -> str:
-    inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
-    artifacts = describe_artifacts(event.artifacts)
-    return joined(" ", event.type, event.phase, _bracketed(event.message), *inputs, *artifacts)
+    return joined(" ", event.type, event.phase, _bracketed(event.message), _inputs(event))
+
+
+def _inputs(event: e.NodeStarted | e.NodeInputsChanged) -> str:
+    parameters = (f"{value.name}={_json(value.value)}" for value in event.inputs)
+    return joined(" ", *parameters, *describe_artifacts(event.artifacts))
 
 
 def _node_changed(event: e.NodeChanged) -> str:
@@ -240,6 +243,7 @@ _DESCRIBERS: dict[type[e.Event], Callable[[Any], str]] = {
     e.CallQueued: _queued,
     e.CallDropped: lambda _: "never started",
     e.NodeStarted: _node_started,
+    e.NodeInputsChanged: _inputs,
     e.NodeChanged: _node_changed,
     e.ConditionEvaluated: _condition,
     e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",

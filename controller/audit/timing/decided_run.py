@@ -129,8 +129,11 @@ class DecidedRun:
                 self._change(name, StageKind.WAITING, _described(lock))
             case operations.OperationRequested(name, operations.ReadCache()):
                 self._change(name, StageKind.CONTROLLER, "reading the cache")
+            case operations.OperationRequested(name, operations.ReadConfigMap()) if name:
+                self._change(name, StageKind.CONTROLLER, "reading a ConfigMap")
             case operations.OperationDone(name) if (node := self.state.open_nodes.get(name)) and not node.pod:
-                if self.state.last_operation and isinstance(self.state.last_operation.operation, operations.ReadCache):
+                last = self.state.last_operation
+                if last and isinstance(last.operation, operations.ReadCache | operations.ReadConfigMap):
                     self._begin(node)
         if isinstance(event, e.NodeStarted | e.NodeChanged) and event.phase not in UNFINISHED:
             self._nodes[event.node].end_seq = self.state.version

@@ -15,9 +15,10 @@ from typing import Any, Concatenate, ParamSpec
 from tiphys.controller.engine.core import size_limits
 from tiphys.controller.engine.spec.changeable import with_marks
 from tiphys.controller.engine.spec.compiled import CompiledSpec
+from tiphys.controller.engine.spec.loop_items import items_in_names
 from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Call, Outputs, Timer
+from tiphys.controller.model.events.values import Call, Item, Outputs, Timer
 from tiphys.controller.model.events.workflow import (
     Decision,
     Entry,
@@ -111,6 +112,11 @@ class DecisionContext:
     def compiled_spec(self) -> CompiledSpec:
         return self.cache.compiled_spec
 
+    @functools.cached_property
+    def prior_items(self) -> dict[str, list[Item]]:
+        """The items that the prior nodes' names show, by loop."""
+        return items_in_names(self.state.prior_nodes)
+
     def template_of(self, node: Node) -> Template:
         return self.cache.compiled_spec.compiled_template(node.template, node.position, node.boundary).template
 
@@ -151,12 +157,19 @@ class DecisionContext:
         if phase is node.phase and message == node.message and outputs in (None, node.outputs):
             return
         self.emit(rule, NodeChanged(node.name, phase, message, outputs, outbound, culprits))
-        for output in outputs.parameters if outputs else ():
+        if outputs:
+            self.export(node, outputs)
+
+    def export(self, node: Node, outputs: Outputs) -> None:
+        """Kept nodes end again in the spec's order, so which of them was last is known only from the status."""
+        settled = self.state.prior_globals if node.is_kept else frozenset()
+        for output in outputs.parameters:
             name, value = output.global_name, output.value
-            if name and value is not None and self.state.global_outputs.get(name) != value:
+            if name and name not in settled and value is not None and self.state.global_outputs.get(name) != value:
                 self.emit(Rule.OUTPUTS_GLOBAL, GlobalOutputSet(name, value))
-        for artifact in outputs.artifacts if outputs else ():
-            if (name := artifact.get("globalName", "")) and self.state.global_artifacts.get(name) != artifact:
+        for artifact in outputs.artifacts:
+            name = artifact.get("globalName", "")
+            if name and name not in settled and self.state.global_artifacts.get(name) != artifact:
                 self.emit(Rule.OUTPUTS_GLOBAL, GlobalArtifactSet(name, artifact))
 
     def set_timer(self, rule: Rule, node: str, timer: Timer, due: int) -> None:

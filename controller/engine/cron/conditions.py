@@ -40,7 +40,7 @@ def evaluate_cron_when(state: CronState, source: str) -> ConditionEvaluated:
 def evaluate_stop_strategy(state: CronState, source: str) -> ConditionEvaluated:
     record = ConditionEvaluated(WORKFLOW, "stopStrategy", source)
     try:
-        if not isinstance(result := _evaluated(state, source, record), bool):
+        if not isinstance(result := _evaluated(state, source, record, absent=""), bool):
             raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
         record.result = result
     except AUTHOR_ERRORS as error:
@@ -63,11 +63,15 @@ def _variables(state: CronState) -> dict[str, Any]:
     }
 
 
-def _evaluated(state: CronState, source: str, record: ConditionEvaluated) -> Value:
+def _evaluated(state: CronState, source: str, record: ConditionEvaluated, absent: str | None = None) -> Value:
+    """`absent` is the value of a label or annotation that is not there. In `stopStrategy` they are Go's maps."""
     expression = parse_expr(source)
+    variables = _variables(state)
     for path in expression.paths:
-        _variable(state, ".".join(map(str, path)), record)
-    return expression.evaluate(_variables(state), now=state.time / SECOND, seed=f"{state.uid}/{state.time}")
+        _variable(state, name := ".".join(map(str, path)), record)
+        if absent is not None and path[2:] and isinstance(family := variables.get(".".join(path[:2])), dict):
+            record.inputs[name] = family.setdefault(name.split(".", 2)[2], absent)
+    return expression.evaluate(variables, now=state.time / SECOND, seed=f"{state.uid}/{state.time}")
 
 
 def _variable(state: CronState, name: str, record: ConditionEvaluated) -> Value:

@@ -35,7 +35,7 @@ _DESCRIPTORS = {
     "@hourly": "0 * * * *",
 }
 _FIELDS = (Field.MINUTE, Field.HOUR, Field.DAY, Field.MONTH, Field.DOW)
-_ZONED = re.compile(r"(?:CRON_)?TZ=(\S*) +(.*)")
+_ZONED = re.compile(r"(?:CRON_)?TZ=(\S*) +(.*)", re.DOTALL)
 _TERM = re.compile(r"(\*|([0-9]+|[A-Z]{3})(-([0-9]+|[A-Z]{3}))?)(/[0-9]+)?")
 _EVERYTHING = re.compile(r"\*(/0*1)?")
 _SECOND_SUNDAY = 7

@@ -91,16 +91,18 @@ def _launch_if_due(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> N
     has_run = hook_node in ctx.state.prior_nodes
     if not has_run and adoption.is_closed(ctx.state, position):
         return
+    is_due = False
     try:
         if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
+        is_due = True
         call = arguments.call_to(scope, hook, hook_node, position, scope.text)
         if name == EXIT_HOOK and hook.arguments == Parameters():
             call = arguments.with_workflow_arguments(scope, call)
         else:
             call = arguments.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
     except AUTHOR_ERRORS as error:
-        if _all_read_is_final(ctx, node):  # Until then it may only be reading something that does not exist yet.
+        if is_due or _all_read_is_final(ctx, node):  # Until then, what its expression reads may yet come to exist.
             nodes.skip(ctx, Rule.HOOK_INVALID, hook_node, position, hook.template, Phase.ERROR, str(error))
     else:
         launch(ctx, call)
@@ -133,10 +135,10 @@ def _needs_polling(expression: Expression) -> bool:
 
 
 def _argument(scope: Scope, text: str) -> str | None:
-    """As in Argo, an output that a failed step never wrote does not keep its exit handler from running."""
+    """As in Argo, a hook runs despite an output that a failed step never wrote, or a skipped step's `result`."""
     try:
         return scope.argument(text)
-    except AbsentOutput:
-        raise
-    except AUTHOR_ERRORS:
+    except AUTHOR_ERRORS as error:
+        if isinstance(error, AbsentOutput) and ".outputs.result}}" not in str(error):
+            raise
         return scope.lenient_text(text)

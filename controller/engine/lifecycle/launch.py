@@ -64,6 +64,10 @@ def on_lookup_done(ctx: DecisionContext, operation: ReadTemplate | ReadConfigMap
 
 
 def _start(ctx: DecisionContext, call: Call) -> None:
+    queue = ctx.state.queued.get(call.node)
+    is_new = call.node not in ctx.state.prior_nodes
+    is_further_attempt = bool(call.position.index)
+    waited_for_slot = queue is not None and not queue.startswith("#")
     try:
         if lookups.must_wait(ctx, call):
             return
@@ -72,7 +76,12 @@ def _start(ctx: DecisionContext, call: Call) -> None:
         _cannot_start(ctx, call, error)
     else:
         metrics.emit_for_node(ctx, node)
-        preconditions.enter(ctx, node)
+        preconditions.enter(
+            ctx,
+            node,
+            has_old_arguments=is_new and (is_further_attempt or queue is not None),
+            has_old_reads=is_new and (is_further_attempt or waited_for_slot),
+        )
 
 
 def _cannot_start(ctx: DecisionContext, call: Call, error: Exception) -> None:
@@ -105,6 +114,12 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))
         scope.inputs = inputs
+    try:
+        files = artifacts.bind_inputs(scope, template, call.artifacts, kind is NodeType.RETRY)
+    except AUTHOR_ERRORS:
+        if not adoption.had_ended(state, call.node):
+            raise
+        files = ()
     return nodes.start(
         ctx,
         Rule.CALL,
@@ -116,5 +131,5 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
         template=call.template,
         display_name=scope.text(display_name),
         inputs=suspend.with_choices(inputs) if kind is NodeType.SUSPEND else inputs,
-        artifacts=artifacts.bind_inputs(scope, template, call.artifacts, kind is NodeType.RETRY),
+        artifacts=files,
     )

@@ -1,4 +1,4 @@
-"""What comes between a node's creation and its template's own rule: its prior node, its locks, then `memoize`."""
+"""What comes between a node's creation and its template's own rule: its prior node, locks, ConfigMaps and `memoize`."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import AUTHOR_ERRORS
-from tiphys.controller.engine.nodes import adoption
+from tiphys.controller.engine.nodes import adoption, changing_inputs
 from tiphys.controller.engine.pods import container_sets
 from tiphys.controller.engine.pods import lifecycle as pods
 from tiphys.controller.engine.pods import stop as pod_stop
@@ -15,7 +15,7 @@ from tiphys.controller.engine.policies import memoize, parallelism, retry, synch
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.engine.templates import dag, steps, suspend
 from tiphys.controller.engine.templates import resource as resources
-from tiphys.controller.model.events.operations import OperationDone, ReadCache
+from tiphys.controller.model.events.operations import OperationDone, ReadCache, ReadConfigMap
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Call
 from tiphys.controller.model.events.workflow import CallQueued, NodeAdmitted
@@ -44,13 +44,15 @@ def first_phase(kind: NodeType) -> Phase:
     return Phase.PENDING if kind in WITH_POD else Phase.RUNNING
 
 
-def enter(ctx: DecisionContext, node: Node) -> None:
+def enter(ctx: DecisionContext, node: Node, has_old_arguments: bool, has_old_reads: bool) -> None:
     """Take a new node as far as it can go without waiting."""
     with _ending_on_error(ctx, node):
+        if has_old_arguments:
+            changing_inputs.follow_global_outputs(ctx, node)
         if adoption.had_ended_as_leaf(ctx, node):
             memoize.keep_hit(ctx, node)
             _end_as_before(ctx, node)
-        elif not _waits_for_locks(ctx, node):
+        elif not (_waits_for_locks(ctx, node) or (has_old_reads and changing_inputs.must_read(ctx, node))):
             _begin_unless_memoized(ctx, node)
 
 
@@ -93,7 +95,17 @@ def on_locks_granted(ctx: DecisionContext, node: Node) -> None:
         ctx.emit_cause(Rule.LOCKS_GRANTED, NodeAdmitted(node.name))
         ctx.change(Rule.LOCKS_GRANTED, node, first_phase(node.type))
         with _ending_on_error(ctx, node):
-            _begin_unless_memoized(ctx, node)
+            changing_inputs.follow_global_outputs(ctx, node)
+            if not changing_inputs.must_read(ctx, node):
+                _begin_unless_memoized(ctx, node)
+
+
+def on_config_map_read(ctx: DecisionContext, node: Node, read: ReadConfigMap, done: OperationDone) -> None:
+    with _ending_on_error(ctx, node):
+        if not node.finished:
+            changing_inputs.on_read(ctx, node, read, done)
+            if not changing_inputs.must_read(ctx, node, after=read):
+                _begin_unless_memoized(ctx, node)
 
 
 def _begin_unless_memoized(ctx: DecisionContext, node: Node) -> None:

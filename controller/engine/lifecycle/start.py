@@ -1,7 +1,8 @@
 """Starting a workflow: everything that comes before its first node.
 
-In order: parameters from ConfigMaps, its labels, a slot under the controller's parallelism, its locks, its PVCs and
-PDB. A stage that has to wait returns, and an observation later enters the next.
+In order: parameters from ConfigMaps, its labels, a slot under the controller's parallelism, its locks, those
+parameters again if it had to ask for either, and its PVCs and PDB. A stage that has to wait returns, and an observation
+later enters the next.
 """
 
 import contextlib
@@ -56,22 +57,36 @@ def on_admitted(ctx: DecisionContext) -> None:
             on_slot_granted(ctx)
 
 
-def on_parameter_read(ctx: DecisionContext, done: OperationDone) -> None:
+def on_parameter_read(ctx: DecisionContext, read: ReadConfigMap, done: OperationDone) -> None:
     with _ending_on_error(ctx):
         if done.error:
             raise SpecError(done.error)
-        unread = _first_unread(ctx)
-        assert unread, "the answer is for the first parameter that has no value yet"
-        name, source = unread
-        value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
+        if unread := _first_unread(ctx):
+            _take_parameter(ctx, *unread, done.answer)
+            on_admitted(ctx)
+            return
+        for name, source in list(_sources(ctx)):
+            if (source.name, source.key) == (read.name, read.key):
+                _take_parameter(ctx, name, source, done.answer)
+        if not ctx.state.operations:
+            _start(ctx)
+
+
+def _take_parameter(ctx: DecisionContext, name: str, source: ConfigMapParameter, answer: str | None) -> None:
+    value = lookups.value_of(f"workflow.parameters.{name}", source, answer)
+    if ctx.state.parameters.get(name) != value:
         ctx.emit_cause(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
         ctx.cache.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)
-        on_admitted(ctx)
+
+
+def _sources(ctx: DecisionContext) -> Iterator[tuple[str, ConfigMapParameter]]:
+    """Lazily, since a ConfigMap's name or key may read an earlier parameter."""
+    parameters = ctx.compiled_spec.spec.arguments.parameters
+    return ((each.name, source) for each in parameters if (source := arguments.source_of(Scope(ctx), each)))
 
 
 def _first_unread(ctx: DecisionContext) -> tuple[str, ConfigMapParameter] | None:
-    unread = (each for each in ctx.compiled_spec.spec.arguments.parameters if each.name not in ctx.state.parameters)
-    return next(((each.name, source) for each in unread if (source := arguments.source_of(Scope(ctx), each))), None)
+    return next(((name, source) for name, source in _sources(ctx) if name not in ctx.state.parameters), None)
 
 
 def _log_changeable_parameters(ctx: DecisionContext) -> None:
@@ -99,6 +114,16 @@ def on_slot_granted(ctx: DecisionContext) -> None:
 
 
 def on_locks_granted(ctx: DecisionContext) -> None:
+    """The last holder may have changed the ConfigMaps that its parameters came from."""
+    has_waited = ctx.state.lock_requests and not _was_running(ctx)
+    reads = dict.fromkeys(ReadConfigMap(each.name, each.key) for _, each in _sources(ctx)) if has_waited else {}
+    for read in reads:
+        ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, read))
+    if not reads:
+        _start(ctx)
+
+
+def _start(ctx: DecisionContext) -> None:
     ctx.emit_cause(Rule.WORKFLOW_ADMITTED, WorkflowStarted())
     metrics.emit_for_workflow(ctx)
     edits.check_deadline(ctx)

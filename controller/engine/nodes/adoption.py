@@ -9,7 +9,7 @@ from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Call, NodePosition
-from tiphys.controller.model.phases import EXECUTABLE, NodeType, Phase
+from tiphys.controller.model.phases import EXECUTABLE, UNFINISHED, UNSUCCESSFUL, NodeType, Phase
 from tiphys.controller.model.state.workflow import Node, State
 
 
@@ -24,7 +24,7 @@ def was_skipped(state: State, node: str) -> bool:
 
 def skip_again(ctx: DecisionContext, call: Call) -> None:
     prior = ctx.state.prior_nodes[call.node]
-    nodes.start(
+    node = nodes.start(
         ctx,
         Rule.PRIOR_NODE_KEPT,
         call.node,
@@ -35,6 +35,20 @@ def skip_again(ctx: DecisionContext, call: Call) -> None:
         message=prior.message,
         outputs=prior.outputs,
     )
+    if prior.outputs:  # `argo resubmit --memoized` turns the pods that succeeded into skipped nodes.
+        ctx.export(node, prior.outputs)
+
+
+def had_ended(state: State, node: str) -> bool:
+    """Of a node that has yet to start again."""
+    return node in state.prior_nodes and state.prior_nodes[node].phase not in UNFINISHED
+
+
+def fails_as_before(ctx: DecisionContext, group: Node) -> bool:
+    """A group that had failed has started nothing since, so it cannot have succeeded."""
+    if (prior := group.prior_node) and prior.phase in UNSUCCESSFUL:
+        ctx.change(Rule.PRIOR_NODE_KEPT, group, prior.phase, prior.message)
+    return group.finished
 
 
 def is_closed(state: State, position: NodePosition) -> bool:

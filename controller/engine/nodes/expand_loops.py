@@ -44,16 +44,30 @@ def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> Pl
         call = arguments.call_to(scope, step, name, position, scope.text)
         return PlannedCall(arguments.with_arguments(scope, call, step.arguments, scope.argument), ctx.cause)
     except AUTHOR_ERRORS as error:
+        if adoption.had_ended(ctx.state, name):  # It needs no arguments.
+            return PlannedCall(call, ctx.cause)
         return PlannedCall(call, ctx.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
 
 
 def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
-    """The loop's items, or why it has none."""
+    """The loop's items, or why it has none. One that had ended keeps its items, though `argo retry -p` lists others."""
+    ctx = scope.ctx
+    if adoption.was_skipped(ctx.state, name):
+        return plan_call(scope, step, name, position)
+    planned = _list_items(scope, step, name, position)
+    has_ended = adoption.had_ended(ctx.state, name) or adoption.is_closed(ctx.state, position)
+    if has_ended and (before := ctx.prior_items.get(name)):
+        now = {item_suffix(item): item for item in planned} if isinstance(planned, list) else {}
+        return [now.get(item_suffix(item), item) for item in before]
+    return planned
+
+
+def _list_items(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
     call = arguments.call_to(scope, step, name, position, str)
     # Argo reads no other step's output for a step that is not going to run, and so skips its loop as a whole. It does
     # so even if `when` reads the item, by comparing the variable's own text, which loses work.
     is_guarded = _lists_an_output(step) and not _reads_item(step.when)
-    is_ruled_out = is_guarded and _ruled_out(scope, step) and not _had_items(scope.ctx, name)
+    is_ruled_out = is_guarded and _ruled_out(scope, step) and name not in scope.ctx.prior_items
     try:
         items = [] if is_ruled_out else items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
@@ -86,11 +100,6 @@ def _reads_item(written: object) -> bool:
 def _lists_an_output(step: Step) -> bool:
     written = [step.with_param, to_plain(step.with_sequence)] if step.when else []
     return any(path[0] in ("steps", "tasks") for path in paths_read(written))
-
-
-def _had_items(ctx: DecisionContext, name: str) -> bool:
-    """Before an adoption or a manual retry."""
-    return any(each.startswith(f"{name}(") for each in ctx.state.prior_nodes)
 
 
 def _ruled_out(scope: Scope, step: Step) -> bool:

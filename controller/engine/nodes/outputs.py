@@ -22,6 +22,9 @@ _CHOICE = re.compile(r"\?|&&|\|\||\b(if|and|or)\b")  # An expression with one ma
 
 def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
     """End the node as Succeeded with its outputs, or as Error if one cannot be resolved."""
+    if node.had_succeeded and node.prior_node and node.prior_node.outputs:  # A parameter may have changed since.
+        ctx.change(rule, node, Phase.SUCCEEDED, outputs=node.prior_node.outputs, outbound=outbound)
+        return
     declared = ctx.template_of(node).outputs
     scope = template_scope(ctx, node)
     try:

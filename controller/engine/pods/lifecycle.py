@@ -1,9 +1,11 @@
 """The life of a Pod node: requesting its pod, reacting to its watch events and timeouts, and ending it."""
 
+import contextlib
 from collections.abc import Callable
 
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext, Stage
+from tiphys.controller.engine.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.pods import container_sets
 from tiphys.controller.engine.pods import stop as pod_stop
 from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE, PodOutcome, failure_of, never_started, outcome_of
@@ -56,7 +58,7 @@ def _stop_time(timers: dict[Timer, int]) -> int | None:
 
 def _become_daemon(ctx: DecisionContext, node: Node, ip: str) -> None:
     ctx.change(Rule.DAEMON_READY, node, Phase.RUNNING)
-    ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, ip))
+    ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, ip, frees_locks=node.lock_request is not None))
 
 
 def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, int]:
@@ -122,7 +124,20 @@ def on_timer(ctx: DecisionContext, node: Node, timer: Timer) -> None:
     elif node.phase is Phase.PENDING:
         pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, "timeout")
     elif timer is Timer.TIMEOUT and node.type in WITH_POD:  # For any other, it only limited the wait for locks.
-        pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+        if (due := _timeout_on_host(ctx, node)) > ctx.now:
+            ctx.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
+        else:
+            pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+
+
+def _timeout_on_host(ctx: DecisionContext, node: Node) -> int:
+    """Argo leaves a running pod's `timeout` to its kubelet, which does not count the wait to be scheduled."""
+    if not (node.pod and node.pod.latest):
+        return ctx.now
+    with contextlib.suppress(KeyError, *AUTHOR_ERRORS):
+        due = time_limits(ctx, node, template_scope(ctx, node))[Timer.TIMEOUT]
+        return due + min(node.pod.latest.scheduled, due) - (node.started if node.pod.adopted else node.pod.requested_at)
+    return ctx.now
 
 
 def on_observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionContext, Node, str], None]) -> None:

@@ -223,9 +223,12 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
 
 
 def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template | None, end: int | None) -> int | None:
-    """The kubelet also enforces the engine's deadlines, a little later, in case the controller is down."""
+    """The kubelet also enforces the engine's deadlines, a little later, in case the controller is down.
+
+    As in Argo, a template's `timeout` takes the place of its `activeDeadlineSeconds`.
+    """
     limits = [] if end is None else [max(end - ctx.now, 0) // SECOND + 3]
-    if template and template.active_deadline_seconds is not None:
+    if template and template.active_deadline_seconds is not None and not scope.text(template.timeout):
         limits.append(integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds"))
     return min(*limits, _MAX_POD_DEADLINE) if limits else None
 

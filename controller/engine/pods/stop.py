@@ -17,6 +17,7 @@ from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer
 from tiphys.controller.model.events.workflow import PodDeletionRequested, PodStopRefused, PodStopRequested
 from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.pods import MAIN
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
@@ -97,7 +98,7 @@ def on_observed(ctx: DecisionContext, node: Node) -> None:
     assert node.pod and verdict and verdict.phase
     if not (may_be_running(ctx, node) or _awaits_outputs(ctx, node)):
         ctx.cause = verdict.cause
-        end(ctx, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(ctx, node))
+        end(ctx, Rule(verdict.rule), node, verdict.phase, verdict.message, _outputs_after(ctx, node, verdict))
     elif not (node.pod.deletion_requested or Timer.STOP in ctx.state.timers.get(node.name, ())):
         _show_waiting(ctx, node)
 
@@ -141,6 +142,15 @@ def _awaits_outputs(ctx: DecisionContext, node: Node) -> bool:
     is_timed = Timer.STOP in ctx.state.timers.get(node.name, ())
     is_wanted = is_timed and not ctx.abandoning and ctx.state.controls.shutdown != "Terminate"
     return bool(is_wanted and pod and pod.reports and not pod.gone and pod.latest and pod.latest.unread)
+
+
+def _outputs_after(ctx: DecisionContext, node: Node, verdict: PodStopRequested) -> Outputs | None:
+    """A step that ran out of its own time has an exit code, which a `when` or a retry expression may read."""
+    outputs = verdict.outputs or _reported(ctx, node)
+    main = node.pod.latest.exit_of(MAIN) if node.pod and node.pod.latest else None
+    if verdict.rule in (Rule.POD_TIMEOUT, Rule.POD_MAX_DURATION) and main and not main.never_ran:
+        return replace(outputs or Outputs(), exit_code=str(main.code))
+    return outputs
 
 
 def _reported(ctx: DecisionContext, node: Node) -> Outputs | None:

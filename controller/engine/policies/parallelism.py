@@ -27,7 +27,8 @@ def limiter_of(ctx: DecisionContext, call: Call) -> str | None:
 def _is_full(ctx: DecisionContext, limiter: str) -> bool:
     state = ctx.state
     if limiter == WORKFLOW:
-        return ctx.catching_up or shutdown.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
+        limit = state.controls.parallelism
+        return ctx.catching_up or shutdown.paused(state) or (limit is not None and limit <= state.active_pods)
     boundary = state.nodes[limiter]
     return 0 < (ctx.template_of(boundary).parallelism or 0) <= boundary.active_within
 

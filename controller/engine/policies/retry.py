@@ -94,7 +94,7 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
     if not last.finished:
         if last.ip != node.ip:
             ctx.change(Rule.DAEMON_READY, node, Phase.RUNNING)
-            ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, last.ip or ""))
+            ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, last.ip or "", node.lock_request is not None))
     elif not last.failed:
         ctx.change(Rule.RETRY_SUCCEEDED, node, Phase.SUCCEEDED, outputs=last.outputs)
     elif f"{node.name}({len(node.members)})" in ctx.state.prior_nodes:

@@ -1,7 +1,8 @@
 """`withItems`, `withParam` and `withSequence`: listing the items, naming their nodes, and their variables."""
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ MAX_ITEMS = 100_000
 MAX_SEQUENCE_BYTES = 16 << 20
 
 _HTML_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
+_ITEM_NAME = re.compile(r"(.*)\((\d{1,9}):([^()]*)\)", re.DOTALL)
 _ESCAPE = re.compile(r"\\(u003c|u003e|u0026|.)")
 
 
@@ -81,13 +83,23 @@ def _sequence(sequence: WithSequence, substitute: Callable[[Any], Any]) -> list[
 
 def item_suffix(item: Item) -> str:
     """What the item adds to its step's name."""
-    if item.json.startswith("{"):
+    if item.label:
+        label = item.label
+    elif item.json.startswith("{"):
         label = ",".join(sorted(f"{key}:{_plain(value)}" for key, value in _fields(item).items()))
     elif item.json.startswith("["):
         label = f"[{' '.join(_plain(_compact(raw)) for raw in msgspec.json.decode(item.json, type=list[Raw]))}]"
     else:
         label = _plain(item.json)
     return f"({item.index}:{label.replace('(', '').replace(')', '')})"
+
+
+def items_in_names(nodes: Iterable[str]) -> dict[str, list[Item]]:
+    """By loop, items that give these nodes their names again. A name may not hold all of its item."""
+    loops = defaultdict[str, list[Item]](list)
+    for found in filter(None, map(_ITEM_NAME.fullmatch, nodes)):
+        loops[found[1]].append(Item(int(found[2]), to_json(found[3]).decode(), label=found[3]))
+    return {loop: sorted(items, key=lambda item: item.index) for loop, items in loops.items()}
 
 
 def item_variables(item: Item) -> dict[str, str | None]:

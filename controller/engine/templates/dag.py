@@ -192,7 +192,7 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
         ctx.change(Rule.LOOP_ITEM_FAILED, group, failed[-1].phase, culprits=tuple(item.name for item in failed))
     elif group.dropped:
         ctx.change(Rule.LOOP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE)
-    else:
+    elif not adoption.fails_as_before(ctx, group):
         ctx.change(Rule.LOOP_DONE, group, Phase.SUCCEEDED)
 
 

@@ -1,8 +1,8 @@
 """Steps templates: the groups run one after another, and the steps of each group in parallel."""
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
+from tiphys.controller.engine.nodes import adoption, outputs, size_estimate
 from tiphys.controller.engine.nodes import create as nodes
-from tiphys.controller.engine.nodes import outputs, size_estimate
 from tiphys.controller.engine.nodes.expand_loops import (
     PlannedCall,
     has_blank_list,
@@ -136,5 +136,5 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
         ctx.change(Rule.GROUP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, culprits=names)
     elif culprits:
         ctx.change(Rule.GROUP_CHILD_FAILED, group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
-    else:
+    elif not adoption.fails_as_before(ctx, group):
         ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)

@@ -26,7 +26,8 @@ def begin(ctx: DecisionContext, node: Node) -> None:
     assert template.suspend
     if text := scope.text(template.suspend.duration):
         ctx.set_timer(Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))
-    supplied = node.prior_node.outputs.parameters if node.prior_node and node.prior_node.outputs else ()
+    before = node.prior_node.outputs if node.prior_node else ctx.state.supplied.get(node.name)
+    supplied = before.parameters if before else ()
     if awaited := supplied or tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
         ctx.change(Rule.SUSPEND_AWAITS_OUTPUTS, node, Phase.RUNNING, outputs=Outputs(awaited))
 
@@ -83,7 +84,7 @@ def _apply_edit(ctx: DecisionContext, rule: Rule, node: Node, edit: NodeEdited) 
         values.append(output if text is None else replace(output, value=text, value_from=None))
     outputs = Outputs(tuple(values)) if values else None
     unset = next((value.name for value in values if value.value is None), None)
-    if unset and edit.phase is Phase.SUCCEEDED:
+    if unset and rule is Rule.SUSPEND_ELAPSED:  # Whoever resumes one node may leave an output unset, as in Argo.
         message = f"raw output parameter '{unset}' has not been set and does not have a default value"
         ctx.change(Rule.SUSPEND_OUTPUT_UNSET, node, Phase.ERROR, message, outputs)
     else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from tiphys.controller.engine.lifecycle.manual_retry import left_by_retry
 from tiphys.controller.kube.admission.argo_agent import answered_by_agent
 from tiphys.controller.kube.admission.baselines import Baselines
 from tiphys.controller.kube.admission.given_metadata import given_at_admission, labels_at_start
@@ -32,7 +33,7 @@ from tiphys.controller.kube.status.parse import (
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
-from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
+from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.crash_loop import CRASH_LOOP_MESSAGE, MAX_CRASHES, work_key
@@ -129,14 +130,15 @@ class Intake:
             raise ApiError(429, f"its nodes are offloaded, and {error}") from error
         workflow = await self._resolve(seen, status)
         prior_nodes = dict(_prior_nodes(status))
-        if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
-            prior_nodes = _only_finished(prior_nodes)
+        if not status.phase:
+            prior_nodes = left_by_retry(prior_nodes)
+        outputs = status.global_outputs()
         signed_before = earlier.workflow.signing if earlier else None
         unsigned_until = 0
         if earlier and not earlier.outdated and not status.phase:
             workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
             hidden = dict(_succeeded_pods(earlier)) if status.is_abridged else {}
-            return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | prior_nodes))
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | prior_nodes, outputs=outputs))
         if prior_nodes or earlier or workflow.uid in self._pods.owners_at_start:
             pods = await self._pods_of(workflow)
             prior_nodes |= await answered_by_agent(self._api, workflow, status, pods)
@@ -151,8 +153,8 @@ class Intake:
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
         started = milliseconds(status.started_at)
         if earlier:
-            return self._workers.admit_again(earlier, WorkflowRetried(workflow, prior_nodes, True, started))
-        return self._workers.admit(workflow, WorkflowAdopted(started, prior_nodes) if prior_nodes else None)
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, prior_nodes, True, started, outputs))
+        return self._workers.admit(workflow, WorkflowAdopted(started, prior_nodes, outputs) if prior_nodes else None)
 
     async def _resolve(self, seen: WorkflowObject, status: ParsedStatus) -> WorkflowAdmitted:
         """What the controller adds to the metadata comes first, so that the spec can read it."""
@@ -210,10 +212,6 @@ def _with_pods(prior_nodes: dict[str, PriorNode], pods: dict[str, ApiPod]) -> di
         node: replace(prior_nodes.get(node, placeholder), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
         for node, pod in pods.items()
     }
-
-
-def _only_finished(prior_nodes: dict[str, PriorNode]) -> dict[str, PriorNode]:
-    return {name: each for name, each in prior_nodes.items() if each.phase not in UNFINISHED}
 
 
 def _succeeded_pods(state: State) -> Iterator[tuple[str, PriorNode]]:

@@ -90,6 +90,7 @@ class ParsedStatus(Struct, rename="camel"):
     stored_workflow_template_spec: dict[str, Any] | None = None
     stored_templates: dict[str, dict[str, Any]] | None = None
     artifact_repository_ref: ParsedRepositoryRef = ParsedRepositoryRef()
+    outputs: Raw = Raw(b"null")
 
     def __post_init__(self) -> None:
         # An inline template, `SCOPE/NAME/inline/STEP`, is also within the template of its step.
@@ -98,6 +99,10 @@ class ParsedStatus(Struct, rename="camel"):
     @property
     def is_abridged(self) -> bool:
         return any(condition.get("type") == "StatusAbridged" for condition in self.conditions or ())
+
+    def global_outputs(self) -> Outputs | None:
+        outputs: Outputs | None = msgspec.json.decode(self.outputs, type=Outputs | None)
+        return depth_checked(outputs)
 
     def raw_nodes(self) -> dict[str, Raw]:
         """By id."""

@@ -10,6 +10,7 @@ class Rule(StrEnum):
     """Each has a sentence in `audit/explain/sentences/rules.py`."""
 
     CALL = "call"
+    CALL_INPUTS_CHANGED = "call.inputs-changed"
     CALL_INVALID = "call.invalid"
     CONDITION = "condition"
     CONDITION_ERROR = "condition.error"

@@ -41,6 +41,7 @@ class Item(StoredValue):
 
     index: int
     json: str  # As written, since `1.0` and `1` are different text in a variable.
+    label: str = ""  # Only for an item that is known by its node's name alone.
 
 
 class NodePosition(StoredValue):

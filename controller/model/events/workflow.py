@@ -93,6 +93,7 @@ class WorkflowAdopted(Observation):
 
     started: int | None
     prior_nodes: dict[str, PriorNode] = field(name="precedents")
+    outputs: Outputs | None = None  # The global ones, as its status had them.
 
 
 class WorkflowRetried(Observation):
@@ -104,6 +105,7 @@ class WorkflowRetried(Observation):
     prior_nodes: dict[str, PriorNode] = field(name="precedents")
     taken_back: bool = False  # It is no retry, but the adoption of a workflow that went on without this log.
     started: int | None = None
+    outputs: Outputs | None = None  # The global ones, as its status had them.
 
 
 class LogOutdated(Observation):
@@ -363,6 +365,7 @@ class NodeDaemoned(Decision):
 
     node: str
     ip: str
+    frees_locks: bool = False
 
 
 class CacheConsulted(Decision):
@@ -381,6 +384,16 @@ class NodeAdmitted(Decision):
     KIND = "NodeLetIn"
 
     node: str
+
+
+class NodeInputsChanged(Decision):
+    """A global output or a ConfigMap that its inputs read has changed, before the node began its work."""
+
+    KIND = "NodeInputsChanged"
+
+    node: str
+    inputs: tuple[Value, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
 
 
 class NodeChanged(Decision):

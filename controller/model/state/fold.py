@@ -11,7 +11,7 @@ from typing import Any
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events import locks, metrics, operations
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state import fold_nodes, fold_pods, fold_recorded
 from tiphys.controller.model.state.workflow import TARGET, State
 
@@ -33,7 +33,7 @@ def initial(entry: e.Entry) -> State:
     state = State(workflow, workflow.controls, entry.seq, entry.time, admitted_at=entry.time)
     state.workflow_templates = dict(workflow.workflow_templates)
     if isinstance(event, e.WorkflowRetried):
-        state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
+        _take_over(state, event)
     return state
 
 
@@ -43,8 +43,16 @@ def evolve(state: State, entry: e.Entry) -> None:
     _EVOLVE[type(entry.event)](state, entry.event)
 
 
-def _workflow_adopted(state: State, event: e.WorkflowAdopted) -> None:
+def _take_over(state: State, event: e.WorkflowAdopted | e.WorkflowRetried) -> None:
     state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
+    for name, node in event.prior_nodes.items() if event.started is None else ():
+        if node.type == NodeType.SUSPEND and node.phase is Phase.PENDING and node.outputs:
+            state.supplied[name] = node.outputs
+            del state.prior_nodes[name]
+    if outputs := event.outputs:
+        state.global_outputs = {each.name: each.value for each in outputs.parameters if each.value is not None}
+        state.global_artifacts = {each["name"]: each for each in outputs.artifacts if "name" in each}
+        state.prior_globals = frozenset([*state.global_outputs, *state.global_artifacts])
 
 
 def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:
@@ -172,7 +180,7 @@ def _nothing(_state: State, _event: e.Event) -> None:
 
 
 _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
-    e.WorkflowAdopted: _workflow_adopted,
+    e.WorkflowAdopted: _take_over,
     e.WorkflowRetried: _workflow_retried,
     e.LogOutdated: _log_outdated,
     e.WorkflowEdited: _workflow_edited,

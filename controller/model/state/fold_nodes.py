@@ -11,6 +11,8 @@ from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import TAKES_A_SLOT, UNFINISHED, UNSUCCESSFUL, WITH_POD, NodeType
 from tiphys.controller.model.state.workflow import Node, State
 
+_FAILS_FAST = (NodeType.POD, NodeType.STEPS, NodeType.DAG, NodeType.RETRY)
+
 
 def _node_started(state: State, event: e.NodeStarted) -> None:
     position = event.position
@@ -47,6 +49,11 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
         _close(state, node)
 
 
+def _node_inputs_changed(state: State, event: e.NodeInputsChanged) -> None:
+    node = state.nodes[event.node]
+    node.inputs, node.artifacts = event.inputs, event.artifacts
+
+
 def _node_changed(state: State, event: e.NodeChanged) -> None:
     node = state.nodes[event.node]
     if node.finished:
@@ -65,6 +72,8 @@ def _node_daemoned(state: State, event: e.NodeDaemoned) -> None:
         if node.boundary and not node.is_attempt:
             node.boundary.daemons.append(node)
     node.ip = event.ip
+    if event.frees_locks and node.lock_request:
+        state.lock_requests.pop(node.lock_request.request, None)
 
 
 def _cache_consulted(state: State, event: e.CacheConsulted) -> None:
@@ -110,7 +119,8 @@ def _close(state: State, node: Node) -> None:
         if node.boundary and node.type is NodeType.STEP_GROUP:
             node.boundary.failed_group = node.boundary.failed_group or node
         elif node.boundary and not (node.is_attempt or node.position.hook):
-            node.boundary.failed_within += 1
+            last = node.members[-1] if node.type is NodeType.RETRY and node.members else node
+            node.boundary.failed_within += last.type in _FAILS_FAST
 
 
 def _count(state: State, node: Node, change: int) -> None:
@@ -203,6 +213,7 @@ EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.CacheConsulted: _cache_consulted,
     e.NodeDaemoned: _node_daemoned,
     e.NodeAdmitted: _node_admitted,
+    e.NodeInputsChanged: _node_inputs_changed,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,
     locks.LocksGranted: _locks_granted,

@@ -186,6 +186,8 @@ class State:
     past_deadline: bool = False
     nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
     prior_nodes: dict[str, PriorNode] = field(default_factory=dict)  # Of nodes that have yet to start again.
+    prior_globals: frozenset[str] = frozenset()  # The names of the global outputs that it came with.
+    supplied: dict[str, Outputs] = field(default_factory=dict)  # Of Suspend nodes, before `argo resubmit --memoized`.
     ids: set[str] = field(default_factory=set)
     open_nodes: dict[str, Node] = field(default_factory=dict)
     suspended_nodes: dict[str, Node] = field(default_factory=dict)

@@ -1,11 +1,11 @@
-"""One workflow's lock requests: made when the log holds the request, and released when it holds the node's end."""
+"""One workflow's lock requests: made when the log holds the request, and released when the node ends or is a daemon."""
 
 from itertools import takewhile
 
 from tiphys.controller.model.events.locks import HeldLocks, LockRequest, LocksRequested, slots_in
 from tiphys.controller.model.events.operations import OperationDone, WriteCache
 from tiphys.controller.model.events.values import WORKFLOW
-from tiphys.controller.model.events.workflow import Entry, NodeChanged, WorkflowFinished, WorkflowStarted
+from tiphys.controller.model.events.workflow import Entry, NodeChanged, NodeDaemoned, WorkflowFinished, WorkflowStarted
 from tiphys.controller.model.phases import UNFINISHED, Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import holder_of
@@ -21,7 +21,7 @@ def locks_held_for(state: State, name: str) -> HeldLocks:
     requests = list(takewhile(lambda each: each.asked.node == WORKFLOW, state.lock_requests.values()))
     node = state.nodes.get(name)
     while node:
-        if node.lock_request:
+        if node.lock_request and node.lock_request.request in state.lock_requests:
             requests.append(node.lock_request)
         node = node.parent
     granted = (lock_request.asked for lock_request in requests if lock_request.granted)
@@ -51,6 +51,8 @@ class LockEffects:
                 self._count_as_running()
             case NodeChanged(node, phase) if phase not in UNFINISHED:
                 self._release_unless_caching(node)
+            case NodeDaemoned(node, frees_locks=True):
+                self._release(node)
             case OperationDone(node) if node in self._releases and node in self._state.nodes:
                 if self._state.nodes[node].finished:
                     self._release_unless_caching(node)

@@ -47,7 +47,7 @@ def given(value):
         ("run; delete; gone", "deleted", ""),
         ("run; warn Unhealthy Liveness probe failed: no; killed 1Gi", "probe", ""),
         ("run n1; disrupt TerminationByKubelet: shutting down; killed 1Gi", "node", "n1"),
-        ("unschedulable Insufficient cpu; wait 12; scheduled 12; run; since 12", "scheduling", "Insufficient cpu"),
+        ("unschedulable Insufficient cpu; wait 12; scheduled 12; run; since 12", "timeout", ""),
         ("delay exceeded quota: team-a; wait 12; run; since 12", "quota", "team-a"),
         ("run; warn Unhealthy Readiness probe failed: no; killed 1Gi", "memory", ""),
         ("run; warn Unhealthy Readiness probe failed: no", "timeout", ""),
@@ -97,6 +97,14 @@ def test_the_condition_does_not_quote_a_response():
     state = ended({"templates": [main]}, {"w": f"print {SECRET}; exit 0"})
     assert SECRET in state.message
     assert condition_of(state) == "w failed: Invalid expression."
+
+
+def test_a_deadline_that_was_mostly_spent_waiting_for_a_node_is_blamed_on_that():
+    spec = {"activeDeadlineSeconds": 15, "templates": [{"name": "main", "container": {"image": "i"}}]}
+    cause = cause_of_workflow(
+        ended(spec, {"*": "unschedulable Insufficient cpu; wait 12; scheduled 12; run; since 12"})
+    )
+    assert (cause.kind, cause.subject) == ("scheduling", "Insufficient cpu")
 
 
 def test_only_a_failed_workflow_has_the_condition():

@@ -2,7 +2,9 @@
 
 import pytest
 
+from tiphys.controller.engine.cron.conditions import evaluate_stop_strategy
 from tiphys.controller.engine.cron.rules import react, run_name
+from tiphys.controller.engine.cron.schedules import parse_schedule
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.state.cron import fold_cron
@@ -23,3 +25,15 @@ def test_the_time_is_skipped_by_the_rule_that_applies(fields, runs, rule):
     opened = cron.CronOpened("uid", "ns", "c", definition, cron.CronSnapshot(0, 0, runs=runs))
     last = react(fold_cron([Entry(1, 0, opened)]), cron.CronTimeCame(DUE), DUE)[-1].event
     assert isinstance(last, cron.CronTimeSkipped) and last.rule == rule
+
+
+@pytest.mark.parametrize(("labels", "stops"), [({}, False), ({"stop": "now"}, True)])
+def test_a_label_that_is_absent_is_empty_in_a_stop_strategy(labels, stops):
+    definition = cron.CronDefinition(cron.CronSpec(("* * * * *",)), labels=labels)
+    state = fold_cron([Entry(1, 0, cron.CronOpened("uid", "ns", "c", definition, cron.CronSnapshot(0, 0)))])
+    record = evaluate_stop_strategy(state, "cronworkflow.labels.stop != '' || cronworkflow.annotations['a.b'] != ''")
+    assert (record.result, record.error) == (stops, "")
+
+
+def test_a_schedule_with_a_time_zone_may_end_in_a_newline():
+    assert parse_schedule("CRON_TZ=UTC * * * * *\n")(0, 0) == DUE

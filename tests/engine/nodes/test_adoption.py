@@ -1,14 +1,18 @@
 """Adoption and manual retry repeat nothing that had been done, and leave nothing undone."""
 
+from itertools import starmap
+
 import pytest
 from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, play, simulate
 from tests.engine.test_generated import BATCHES, SEEDS, given
+from tiphys.controller.engine.lifecycle.manual_retry import left_by_retry
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import PriorNode
+from tiphys.controller.model.events.values import Outputs, PriorNode, Value
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.status.workflow import status_of
 
 
 def prior_node_of(node):
@@ -21,13 +25,14 @@ def prior_node_of(node):
 
 def adopted(state, world):
     workflow = replace(state.workflow, controls=state.controls)
-    adoption = e.WorkflowAdopted(state.started, {name: prior_node_of(node) for name, node in state.nodes.items()})
+    nodes = {name: prior_node_of(node) for name, node in state.nodes.items()}
+    adoption = e.WorkflowAdopted(state.started, nodes, Outputs(tuple(starmap(Value, state.global_outputs.items()))))
     return play(workflow, world, [e.Entry(1, state.time, workflow), e.Entry(2, state.time, adoption)])
 
 
 def retried(run, world, wiped, workflow=None):
     kept = {name: prior_node_of(node) for name, node in run.state.nodes.items() if not wiped(node)}
-    retry = e.WorkflowRetried(workflow or run.state.workflow, kept)
+    retry = e.WorkflowRetried(workflow or run.state.workflow, left_by_retry(kept), outputs=status_of(run.state).outputs)
     return play(retry.workflow, world, [*run.log, e.Entry(len(run.log) + 1, run.state.time + 60_000, retry)])
 
 
@@ -88,15 +93,11 @@ def test_a_retry_runs_what_was_wiped_with_the_kept_outputs_and_the_new_parameter
 
 
 def test_nothing_new_starts_inside_a_group_that_had_ended():
-    spec = """
-        templates:
-        - name: main
-          steps: [[{name: a, template: work, withSequence: {count: "%d"}}], [{name: b, template: work}]]
-    """
-    first = simulate(spec % 1, {"w[1].b": "run; exit 1"})
-    second = retried(first, {}, lambda node: node.failed, admitted(spec % 2))
+    spec = "templates: [{name: main, steps: [[{name: a, template: work}, %s], [{name: b, template: work}]]}]"
+    first = simulate(spec % "", {"w[1].b": "run; exit 1"})
+    second = retried(first, {}, lambda node: node.failed, admitted(spec % "{name: new, template: work}"))
     assert created(second.log[len(first.log) :]) == ["w[1].b"]
-    assert second.state.nodes["w[0].a(1:1)"].phase is Phase.OMITTED
+    assert second.state.nodes["w[0].new"].phase is Phase.OMITTED
 
 
 def test_running_pods_are_counted_before_anything_new_takes_their_slot():

@@ -51,3 +51,8 @@ def test_a_pod_that_is_deleted_each_time_that_it_appears_is_given_up():
     run = simulate("templates: [{name: main, container: {image: i}}]", {"w": "phase Pending; delete 0"})
     assert (run.state.message, len(run.events(PodRequested))) == ("pod deleted", 21)
     assert status_of(run.state).nodes["w"].failed_pod_restarts == 0
+
+
+def test_a_timeout_takes_the_place_of_active_deadline_seconds():
+    run = simulate("templates: [{name: main, timeout: 1h, activeDeadlineSeconds: 60, container: {image: i}}]")
+    assert run.pod_requests["w"].spec["activeDeadlineSeconds"] == 3603

@@ -39,6 +39,7 @@ ABANDONING = frozenset(
 
 SENTENCES: dict[str, str] = {
     Rule.CALL: "{node} started",
+    Rule.CALL_INPUTS_CHANGED: "What the inputs of {node} read had changed meanwhile, so they became: {description}",
     Rule.CALL_INVALID: "{node} could not start: {message}",
     Rule.CONDITION: "{condition} was {result}",
     Rule.CONDITION_ERROR: "{condition} could not be evaluated: {error}",

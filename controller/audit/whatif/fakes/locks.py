@@ -75,6 +75,8 @@ class _LockQueues:
                 self.lock_requests[request].responses.append(entry)
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 return self._release(node, entry.time)
+            case e.NodeDaemoned(node, frees_locks=True):
+                return self._release(node, entry.time)
             case e.WorkflowFinished():
                 self._release(WORKFLOW, entry.time)
         return []
@@ -175,6 +177,8 @@ def _peak_holders(entries: list[e.Entry]) -> Counter[Lock]:
                 held.update(holding[node])
                 peak |= Counter({lock: held[lock] for lock in holding[node]})
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
+                held.subtract(holding.pop(node, ()))
+            case e.NodeDaemoned(node, frees_locks=True):
                 held.subtract(holding.pop(node, ()))
             case e.WorkflowFinished():
                 held.clear()

@@ -188,7 +188,23 @@ def _outputs_of_empty_loops(runs: Runs) -> list[str]:
     }
     as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and re.search(r"<nil>|map\[out:", argo)]
     failed = runs.argo.saying(r'(Unable to resolve:|failed to evaluate expression) ".*(steps|tasks)[.\[].*outputs')
-    return [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
+    templates = [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
+    return templates + _tasks_waiting_for_an_empty_loop(runs)
+
+
+def _tasks_waiting_for_an_empty_loop(runs: Runs) -> list[str]:
+    """Argo waits for the output. That is a hang, unless the loop's failure ends the DAG."""
+    argo, tiphys = runs.argo, runs.tiphys
+    loops = (name for name in argo.names if argo.field(name, "type") == "TaskGroup")
+    empty = {
+        loop
+        for loop in loops
+        if argo.field(argo.boundary_of(loop), "phase") in UNSUCCESSFUL
+        and re.search(rf"tasks\W+{re.escape(loop.rpartition('.')[2])}\W+outputs", str(runs.case))
+        and not any(argo.field(name, "phase") == "Succeeded" for name in argo.names if name.startswith(f"{loop}("))
+    }
+    lone = (name for name in tiphys.names if not argo.field(name, "id") and not _HOOK.search(name))
+    return [name for name in lone if any(not name.startswith(loop) for loop in empty & tiphys.before(name))]
 
 
 def _has_a_loop_without_outputs(runs: Runs, template: str) -> bool:
@@ -374,7 +390,8 @@ def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
         if path[0] == "pod" and path[2:4] == ("main", "env") and path[4:5] in (("WRITE",), ("PRINT",))
     )
     differing = (path for path in written if argo.facts[path] != tiphys.facts.get(path))
-    return [path[1] for path in differing if path[1].startswith(outer) and argo.facts[path] in ("", "0", "Running")]
+    running = (path for path in differing if re.fullmatch(r"(\S+ )?(|0|Running)(\.| \{x\})?", argo.facts[path]))
+    return [path[1] for path in running if path[1].startswith(outer)]
 
 
 def loop_in_error(difference: Difference, runs: Runs) -> bool:
@@ -393,6 +410,12 @@ def zipped_file(difference: Difference, runs: Runs) -> bool:
     has_failed = runs.argo.field(difference.node, "phase") in UNSUCCESSFUL
     fails = _argo_says(r"^wait: Error \(exit code 64\): stat /tmp/argo/outputs/artifacts/")
     return bool((is_left_out and has_failed and key.endswith(".zip")) or fails(difference, runs))
+
+
+def hook_parallelism(difference: Difference, runs: Runs) -> bool:
+    """If the steps end before Argo looks again, the error is left only as their group's message."""
+    is_left_over = (difference.argo, difference.tiphys) == ("Max parallelism reached", None)
+    return is_left_over or bool(_argo_says("^Max parallelism reached")(difference, runs))
 
 
 def rejected_by_argo(_: Difference, runs: Runs) -> bool:
@@ -421,7 +444,7 @@ RULES: dict[str, Rule] = {
     "dag-inner-phase": _parting(_dags_with_inner_phases),
     "dag-failed-or-error": _parting(_dags_with_both_failures),
     "extra-attempts": _parting(_retries_with_extra_attempts),
-    "exit-hook-parallelism": _argo_says("^Max parallelism reached"),
+    "hook-parallelism": hook_parallelism,
     "missing-parent": _argo_says(r"\(\d+:\d+\)\n \| .*\.outputs\b"),
     "hook-cannot-start": _parting(_hooks_that_cannot_start),
     "missing-output": _parting(_hanging_on_an_output),
