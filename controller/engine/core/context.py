@@ -161,15 +161,21 @@ class DecisionContext:
             self.export(node, outputs)
 
     def export(self, node: Node, outputs: Outputs) -> None:
-        """Kept nodes end again in the spec's order, so which of them was last is known only from the status."""
-        settled = self.state.prior_globals if node.is_kept else frozenset()
+        """Kept nodes end again in the spec's order, so the last of them to export a name gives the status's value."""
+        state = self.state
+
+        def is_last_kept(name: str) -> bool:
+            return node.is_kept and not state.prior_exports[name]
+
         for output in outputs.parameters:
             name, value = output.global_name, output.value
-            if name and name not in settled and value is not None and self.state.global_outputs.get(name) != value:
+            value = state.prior_outputs.get(name, value) if is_last_kept(name) else value
+            if name and value is not None and state.global_outputs.get(name) != value:
                 self.emit(Rule.OUTPUTS_GLOBAL, GlobalOutputSet(name, value))
-        for artifact in outputs.artifacts:
-            name = artifact.get("globalName", "")
-            if name and name not in settled and self.state.global_artifacts.get(name) != artifact:
+        for own in outputs.artifacts:
+            name = own.get("globalName", "")
+            artifact = state.prior_artifacts.get(name, own) if is_last_kept(name) else own
+            if name and state.global_artifacts.get(name) != artifact:
                 self.emit(Rule.OUTPUTS_GLOBAL, GlobalArtifactSet(name, artifact))
 
     def set_timer(self, rule: Rule, node: str, timer: Timer, due: int) -> None:

@@ -89,13 +89,14 @@ def _launch_if_due(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> N
     after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
     position = NodePosition(node.position.parent, node.position.boundary, after, hook=name, hook_of=node.name)
     has_run = hook_node in ctx.state.prior_nodes
-    if not has_run and adoption.is_closed(ctx.state, position):
+    is_replayed = node.is_kept and not node.finished  # It only passes through Running again.
+    if not has_run and (is_replayed or adoption.is_closed(ctx.state, position)):
         return
     is_due = False
     try:
         if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
-        is_due = True
+        is_due = not has_run
         call = arguments.call_to(scope, hook, hook_node, position, scope.text)
         if name == EXIT_HOOK and hook.arguments == Parameters():
             call = arguments.with_workflow_arguments(scope, call)

@@ -109,7 +109,7 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
     scope = call_scope(ctx, call.node, "" if kind is NodeType.RETRY else node_id, position, call.template, template)
     if not (inputs := prior_node.inputs if prior_node else ()):
         inputs = arguments.bind_inputs(scope, template.inputs.parameters, call.arguments)
-        inputs = arguments.with_sources(inputs, call, parent if is_attempt else None)
+        inputs = arguments.with_sources(inputs, call.sourced, parent if is_attempt else None)
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))

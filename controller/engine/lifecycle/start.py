@@ -68,8 +68,7 @@ def on_parameter_read(ctx: DecisionContext, read: ReadConfigMap, done: Operation
         for name, source in list(_sources(ctx)):
             if (source.name, source.key) == (read.name, read.key):
                 _take_parameter(ctx, name, source, done.answer)
-        if not ctx.state.operations:
-            _start(ctx)
+        _start_after_reading(ctx, after=read)
 
 
 def _take_parameter(ctx: DecisionContext, name: str, source: ConfigMapParameter, answer: str | None) -> None:
@@ -115,11 +114,16 @@ def on_slot_granted(ctx: DecisionContext) -> None:
 
 def on_locks_granted(ctx: DecisionContext) -> None:
     """The last holder may have changed the ConfigMaps that its parameters came from."""
-    has_waited = ctx.state.lock_requests and not _was_running(ctx)
-    reads = dict.fromkeys(ReadConfigMap(each.name, each.key) for _, each in _sources(ctx)) if has_waited else {}
-    for read in reads:
+    if ctx.state.lock_requests and not _was_running(ctx):
+        _start_after_reading(ctx, after=None)
+    else:
+        _start(ctx)
+
+
+def _start_after_reading(ctx: DecisionContext, after: ReadConfigMap | None) -> None:
+    if read := lookups.next_read((source for _, source in _sources(ctx)), after):
         ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, read))
-    if not reads:
+    else:
         _start(ctx)
 
 

@@ -44,11 +44,21 @@ def had_ended(state: State, node: str) -> bool:
     return node in state.prior_nodes and state.prior_nodes[node].phase not in UNFINISHED
 
 
-def fails_as_before(ctx: DecisionContext, group: Node) -> bool:
-    """A group that had failed has started nothing since, so it cannot have succeeded."""
-    if (prior := group.prior_node) and prior.phase in UNSUCCESSFUL:
-        ctx.change(Rule.PRIOR_NODE_KEPT, group, prior.phase, prior.message)
-    return group.finished
+def fails_as_before(ctx: DecisionContext, node: Node, outbound: tuple[str, ...] = ()) -> bool:
+    """End a node that had failed, for a reason that the rules have not come to again.
+
+    A manual retry resets only what has a failed pod, so after one a steps template or DAG gets another chance.
+    """
+    is_final = ctx.state.is_adopted or node.type in (NodeType.STEP_GROUP, NodeType.TASK_GROUP)
+    if is_final and (prior := node.prior_node) and prior.phase in UNSUCCESSFUL:
+        ctx.change(Rule.PRIOR_NODE_KEPT, node, prior.phase, prior.message, outbound=outbound)
+    return node.finished
+
+
+def phase_of_failure(ctx: DecisionContext, node: Node, phase: Phase) -> Phase:
+    """Hooks may have run for the phase that the other controller gave it."""
+    prior = node.prior_node if ctx.state.is_adopted else None
+    return prior.phase if prior and prior.phase in UNSUCCESSFUL else phase
 
 
 def is_closed(state: State, position: NodePosition) -> bool:

@@ -99,10 +99,12 @@ def _in_order_of_use(values: dict[str, str]) -> list[str]:
     return [*order]
 
 
-def with_sources(inputs: tuple[Value, ...], call: Call, retry: Node | None) -> tuple[Value, ...]:
+def with_sources(
+    inputs: tuple[Value, ...], sourced: dict[str, ConfigMapParameter], retry: Node | None
+) -> tuple[Value, ...]:
     """Those that were read from a ConfigMap say so. An attempt has them from its Retry node."""
     sources = {each.name: each.value_from for each in retry.inputs if each.value_from} if retry else {}
-    for name, source in call.sourced.items():
+    for name, source in sourced.items():
         default = {} if source.default is None else {"default": source.default}
         sources[name] = {"configMapKeyRef": {"name": source.name, "key": source.key}, **default}
     return tuple(replace(each, value_from=sources.get(each.name)) for each in inputs) if sources else inputs

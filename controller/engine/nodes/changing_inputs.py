@@ -33,10 +33,9 @@ def follow_global_outputs(ctx: DecisionContext, node: Node) -> None:
 
 def must_read(ctx: DecisionContext, node: Node, after: ReadConfigMap | None = None) -> bool:
     """Ask for the next ConfigMap key that an input came from, if there is one."""
-    reads = list(dict.fromkeys(ReadConfigMap(each.name, each.key) for each in _sources(node).values()))
-    if rest := reads[reads.index(after) + 1 :] if after else reads:
-        ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(node.name, rest[0]))
-    return bool(rest)
+    if read := lookups.next_read(_sources(node).values(), after):
+        ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(node.name, read))
+    return read is not None
 
 
 def on_read(ctx: DecisionContext, node: Node, read: ReadConfigMap, done: OperationDone) -> None:
@@ -89,6 +88,12 @@ def _bind_again(ctx: DecisionContext, node: Node, read: dict[str, str]) -> None:
     }
     inputs = tuple(replace(each, value=bound.get(each.name, each.value)) for each in node.inputs)
     scope = scope.plus(input_variables(inputs))
+    sourced = _sources(node)
+    given = {each.name for each in _written_arguments(ctx, node.caller).parameters}
+    for each in template.inputs.parameters:  # One input may name the ConfigMap of another.
+        if each.name in sourced.keys() - given and (source := arguments.source_of_input(scope, each)):
+            sourced[each.name] = source
+    inputs = arguments.with_sources(inputs, sourced, None)
     scope.inputs = inputs
     located = artifacts.bind_inputs(scope, template, files, is_retry)
     if (inputs, located) != (node.inputs, node.artifacts):

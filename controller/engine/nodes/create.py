@@ -83,6 +83,7 @@ def could_not_start(node: Node) -> bool:
         or (node.pod and (node.pod.latest or node.pod.gone))
         or (node.resource_action and node.resource_action.targets)
         or node.host
+        or (node.type is NodeType.CONTAINER and node.parent and not could_not_start(node.parent))
         or (node.type is NodeType.SUSPEND and (node.is_kept or node.rule == Rule.SUSPEND_EDITED))
     )
     return node.phase is Phase.ERROR and not began and not (node.prior_node and node.prior_node.phase is Phase.RUNNING)

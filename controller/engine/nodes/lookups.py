@@ -3,6 +3,8 @@
 The call waits in the queue of its request. A ConfigMap is read again for each observation: a step may write it.
 """
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from tiphys.controller.engine.core.context import DecisionContext
@@ -46,6 +48,12 @@ def with_answer(ctx: DecisionContext, call: Call, operation: ReadTemplate | Read
     name, source = unread
     value = value_of(f"inputs.parameters.{name}", source, done.answer)
     return replace(call, arguments=call.arguments | {name: value}, sourced=call.sourced | {name: source})
+
+
+def next_read(sources: Iterable[ConfigMapParameter], after: ReadConfigMap | None) -> ReadConfigMap | None:
+    """Keys are read again one at a time, since each may name the next."""
+    reads = iter(dict.fromkeys(ReadConfigMap(each.name, each.key) for each in sources))
+    return next(reads, None) if after is None or after in reads else None  # `in` consumes those up to it.
 
 
 def value_of(subject: str, source: ConfigMapParameter, answer: str | None) -> str:

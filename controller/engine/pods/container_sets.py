@@ -5,6 +5,7 @@ import graphlib
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.nodes import create as nodes
+from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.phases import NodeType, Phase
@@ -52,6 +53,7 @@ def _outcome_of(container: Container) -> tuple[Phase, str]:
 
 
 def end_members(ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str) -> None:
+    message = "container deleted" if message == DELETED_MESSAGE else message
     for member in node.members:
         if member.type is NodeType.CONTAINER and not member.finished:
             prior = member.prior_node if member.is_kept else None

@@ -204,6 +204,7 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
     outbound = nodes.outbound(state, [tasks[target] for target in targets if target in tasks])
 
     def fail(rule: Rule, phase: Phase, message: str, culprits: list[Node]) -> None:
+        phase = adoption.phase_of_failure(ctx, dag, phase)
         ctx.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
 
     if dag.had_succeeded:
@@ -222,7 +223,7 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""
         fail(Rule.DAG_TARGET_FAILED, deciding.phase, message, culprits)
-    else:
+    elif not adoption.fails_as_before(ctx, dag, outbound):
         outputs.succeed(ctx, Rule.DAG_DONE, dag, outbound)
 
 

@@ -36,8 +36,10 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
     if (failed := node.failed_group) and not has_prior_group:
         # In Argo, a hook that cannot start is an Error only of the entrypoint, and a failure of any other template.
         is_error = node is ctx.state.root and nodes.invalid_hook(failed.members)
-        phase = Phase.ERROR if is_error else Phase.FAILED
+        phase = adoption.phase_of_failure(ctx, node, Phase.ERROR if is_error else Phase.FAILED)
         ctx.change(Rule.STEPS_GROUP_FAILED, node, phase, failed.message, outbound=outbound, culprits=(failed.name,))
+    elif not has_prior_group and adoption.fails_as_before(ctx, node, outbound):
+        return
     elif len(node.members) == len(groups):
         outputs.succeed(ctx, Rule.STEPS_DONE, node, outbound)
     else:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 
 from anyio.abc import TaskGroup
+from msgspec import Raw
 from msgspec.structs import replace
 
 from tiphys.controller.engine.lifecycle.manual_retry import left_by_retry
@@ -144,9 +145,10 @@ class Intake:
             prior_nodes |= await answered_by_agent(self._api, workflow, status, pods)
             nodes = status.raw_nodes() if pods else {}
             restarts_pods = bool(workflow.settings.pod_restarts)
-            check = AdoptionCheck(seen.metadata, nodes, prior_nodes, self._pods.vacancy, restarts_pods)
+            unsynced = dict(_awaiting_outputs(nodes)) if status.phase and not workflow.controls.shutdown else {}
+            check = AdoptionCheck(seen.metadata, nodes, prior_nodes | unsynced, self._pods.vacancy, restarts_pods)
             accepted = check.accepted(pods)
-            prior_nodes = _with_pods(prior_nodes, accepted)
+            prior_nodes = _with_pods(prior_nodes | {k: v for k, v in unsynced.items() if k in accepted}, accepted)
             unsigned_until = check.unsigned_until(accepted.values())
         workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
         if prior_nodes and not workflow.forbidden and (workflow.errors or status.is_abridged):
@@ -203,6 +205,13 @@ class Intake:
 def _prior_nodes(status: ParsedStatus) -> Iterator[tuple[str, PriorNode]]:
     now = wall_clock()
     return ((node.name, node.prior_node(now)) for node in map(parse_node_status, status.raw_nodes().values()))
+
+
+def _awaiting_outputs(nodes: dict[str, Raw]) -> Iterator[tuple[str, PriorNode]]:
+    """As if they were running, so that their outputs are read with their pods."""
+    for node in map(parse_node_status, nodes.values()):
+        if node.awaits_outputs:
+            yield node.name, replace(node.prior_node(wall_clock()), phase=Phase.RUNNING, finished=None, outputs=None)
 
 
 def _with_pods(prior_nodes: dict[str, PriorNode], pods: dict[str, ApiPod]) -> dict[str, PriorNode]:

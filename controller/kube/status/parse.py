@@ -56,6 +56,12 @@ class ParsedNode(Struct, rename="camel"):
     memoization_status: _Memoization = _Memoization()
     pod_ip: str = msgspec.field(default="", name="podIP")
     resources_duration: dict[str, int] = {}
+    task_result_synced: bool | None = None
+
+    @property
+    def awaits_outputs(self) -> bool:
+        """Argo has seen its pod end, but has yet to copy the outputs from the WorkflowTaskResult."""
+        return self.task_result_synced is False and self.outputs is not None and self.outputs.exit_code is not None
 
     def prior_node(self, now: int) -> PriorNode:
         started = milliseconds(self.started_at) or now

@@ -35,6 +35,11 @@ class Outputs(StoredValue, rename="camel"):
     exit_code: str | None = None
     artifacts: tuple[Artifact, ...] = ()
 
+    @property
+    def global_names(self) -> set[str]:
+        names = [*(each.global_name for each in self.parameters), *(each.get("globalName") for each in self.artifacts)]
+        return {name for name in names if name and isinstance(name, str)}
+
 
 class Item(StoredValue):
     """One item of a loop."""

@@ -11,7 +11,7 @@ from typing import Any
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events import locks, metrics, operations
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state import fold_nodes, fold_pods, fold_recorded
 from tiphys.controller.model.state.workflow import TARGET, State
 
@@ -45,14 +45,18 @@ def evolve(state: State, entry: e.Entry) -> None:
 
 def _take_over(state: State, event: e.WorkflowAdopted | e.WorkflowRetried) -> None:
     state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
-    for name, node in event.prior_nodes.items() if event.started is None else ():
-        if node.type == NodeType.SUSPEND and node.phase is Phase.PENDING and node.outputs:
+    state.is_adopted = event.started is not None
+    for name, node in event.prior_nodes.items():
+        if node.outputs and node.phase not in UNFINISHED:
+            state.prior_exports.update(node.outputs.global_names)
+        elif node.outputs and node.type == NodeType.SUSPEND and node.phase is Phase.PENDING and not state.is_adopted:
             state.supplied[name] = node.outputs
             del state.prior_nodes[name]
     if outputs := event.outputs:
-        state.global_outputs = {each.name: each.value for each in outputs.parameters if each.value is not None}
-        state.global_artifacts = {each["name"]: each for each in outputs.artifacts if "name" in each}
-        state.prior_globals = frozenset([*state.global_outputs, *state.global_artifacts])
+        state.prior_outputs = {each.name: each.value for each in outputs.parameters if each.value is not None}
+        state.prior_artifacts = {each["name"]: each for each in outputs.artifacts if "name" in each}
+        state.global_outputs = {k: v for k, v in state.prior_outputs.items() if k not in state.prior_exports}
+        state.global_artifacts = {k: v for k, v in state.prior_artifacts.items() if k not in state.prior_exports}
 
 
 def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:

@@ -96,6 +96,8 @@ def _reopen(state: State, group: Node) -> None:
 def _close(state: State, node: Node) -> None:
     node.finished_at = (node.prior_node and node.prior_node.finished) or state.time
     del state.open_nodes[node.name]
+    if node.prior_node and node.prior_node.outputs and node.is_kept:
+        state.prior_exports.subtract(node.prior_node.outputs.global_names)
     state.suspended_nodes.pop(node.name, None)
     state.timers.pop(node.name, None)
     state.live_metrics.pop(node.name, None)

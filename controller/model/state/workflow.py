@@ -4,7 +4,7 @@ Beside the facts, the state keeps the counts and indexes that let the engine ans
 "is this over?" without walking the tree.
 """
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -186,7 +186,10 @@ class State:
     past_deadline: bool = False
     nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
     prior_nodes: dict[str, PriorNode] = field(default_factory=dict)  # Of nodes that have yet to start again.
-    prior_globals: frozenset[str] = frozenset()  # The names of the global outputs that it came with.
+    is_adopted: bool = False  # Its prior nodes are those of a run under way, not what a manual retry left.
+    prior_outputs: dict[str, str] = field(default_factory=dict)  # The global outputs that it came with.
+    prior_artifacts: dict[str, Artifact] = field(default_factory=dict)
+    prior_exports: Counter[str] = field(default_factory=Counter)  # By global name, the kept nodes yet to end again.
     supplied: dict[str, Outputs] = field(default_factory=dict)  # Of Suspend nodes, before `argo resubmit --memoized`.
     ids: set[str] = field(default_factory=set)
     open_nodes: dict[str, Node] = field(default_factory=dict)

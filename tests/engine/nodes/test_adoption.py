@@ -160,3 +160,61 @@ def test_a_retry_runs_the_tasks_that_a_refused_hook_kept_from_starting():
     after_the_hook = first.state.nodes["w.a.onExit"].children  # `argo retry` wipes what follows a failed pod.
     second = retried(first, {}, lambda node: node.failed or node in after_the_hook)
     assert created(second.log[len(first.log) :]) == ["w.a.onExit", "w.b"]
+
+
+SETS = """
+    - name: set
+      inputs: {parameters: [{name: v}]}
+      container: {image: i, args: ["{{inputs.parameters.v}}"]}
+      outputs: {parameters: [{name: o, globalName: g, valueFrom: {path: /o}}]}
+"""
+
+
+def test_an_adopted_loop_has_the_list_that_a_global_output_held_when_it_began():
+    spec = """
+    templates:
+    - name: main
+      steps:
+      - [{name: a, template: set, arguments: {parameters: [{name: v, value: '["x", "y"]'}]}}]
+      - - name: l
+          template: set
+          withParam: "{{workflow.outputs.parameters.g}}"
+          arguments: {parameters: [{name: v, value: "[]"}]}
+    """
+    run = adopted(fold(play(admitted(spec.rstrip() + SETS), {"*(1:y)": "run"}).log), {})
+    assert [node.phase for node in run.state.nodes["w[1]"].members] == [Phase.SUCCEEDED] * 2
+    assert (created(run.log), run.state.global_outputs) == ([], {"g": "[]"})
+
+
+def with_hook(expression, **hook):
+    step = {"name": "a", "template": "inner", "hooks": {"h": {"template": "work", "expression": expression} | hook}}
+    inner = {"name": "inner", "steps": [[{"name": "x", "template": "work"}]]}
+    return {"templates": [{"name": "main", "dag": {"tasks": [step, {"name": "b", "template": "work"}]}}, inner]}
+
+
+def test_a_template_that_had_ended_does_not_fire_its_running_hook_on_adoption():
+    state = fold(play(admitted(with_hook("tasks.a.status == 'Running'")), {"w.b": "run"}).log)
+    del state.nodes["w.a.hooks.h"]
+    assert created(adopted(state, {}).log) == []
+
+
+def test_a_hook_that_had_run_is_adopted_once_what_it_reads_is_there_again():
+    spec = with_hook("tasks.a.status == 'Succeeded'", template="{{tasks.a.outputs.parameters.next}}")
+    spec["templates"][1]["outputs"] = {"parameters": [{"name": "next", "valueFrom": {"expression": "'work'"}}]}
+    run = adopted(fold(play(admitted(spec), {"*.hooks.h": "run"}).log), {})
+    assert (run.state.nodes["w.a.hooks.h"].phase, created(run.log)) == (Phase.SUCCEEDED, [])
+
+
+@pytest.mark.parametrize(
+    ("body", "inside"),
+    [
+        ("steps: [[{name: a, template: work}], [{name: b, template: work}]]", {"w[0]": "StepGroup", "w[0].a": "Pod"}),
+        ("dag: {tasks: [{name: a, template: work}, {name: b, template: work, depends: a}]}", {"w.a": "Pod"}),
+    ],
+)
+def test_a_template_that_argo_had_failed_stays_so(body, inside):
+    workflow = admitted(f"templates: [{{name: main, {body}}}]")
+    nodes = {name: PriorNode(kind, Phase.SUCCEEDED, START) for name, kind in inside.items()}
+    nodes["w"] = PriorNode("DAG" if "dag" in body else "Steps", Phase.ERROR, START, message="why")
+    run = play(workflow, {}, [e.Entry(1, START, workflow), e.Entry(2, START, e.WorkflowAdopted(START, nodes))])
+    assert (run.state.phase, run.state.root.message, created(run.log)) == (Phase.ERROR, "why", [])

@@ -20,6 +20,7 @@ def of_node(index: RunIndex, node: Node) -> Iterator[Link]:
     caller = node.caller.name
     yield from _workflow_template(index, node)
     yield from operations.read_for(index, caller)
+    yield from (decision_link(index, entry) for entry in _input_changes(index, node)[-MAX_NAMED:])
     yield from operations.failures(index, caller)
     if node.caller.memo and not node.caller.memo.hit:
         yield from (decision_link(index, entry) for entry in index.all_of(caller, e.CacheConsulted)[:1])
@@ -40,6 +41,11 @@ def of_workflow(index: RunIndex) -> Iterator[Link]:
     if state.volume_claims and (outcome := index.outcome_of(WORKFLOW)) and not _requested_pvc_deletion(index):
         kept = listed(list(state.volume_claims.values()))
         yield inferred_link(outcome, WORKFLOW, f"Its PersistentVolumeClaims stay until the Workflow is deleted: {kept}")
+
+
+def _input_changes(index: RunIndex, node: Node) -> list[e.Entry]:
+    names = dict.fromkeys((node.caller.name, node.name))
+    return [entry for name in names for entry in index.all_of(name, e.NodeInputsChanged)]
 
 
 def _requested_pvc_deletion(index: RunIndex) -> bool:
