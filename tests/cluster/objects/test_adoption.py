@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.cluster.workflows import by_name, eventually, in_turn, is_released, is_running, shell, values
 from tests.harness.conformance.replaying import replay_problems
 from tests.harness.processes import TIPHYS
@@ -75,7 +77,8 @@ async def test_a_workflow_outlives_its_log(space, controller, cluster):
     await eventually(all_released)
 
 
-async def test_a_pod_that_argo_started_and_had_yet_to_record_is_followed_to_its_task_result(space, controller):
+@pytest.mark.parametrize("recorded", ["nothing", "its end, without its outputs"])
+async def test_a_pod_that_argo_started_is_followed_to_its_task_result(space, controller, recorded):
     controller.kill()
     check = shell("test {{inputs.parameters.seen}} = theirs", inputs={"parameters": [{"name": "seen"}]})
     spec = strictly_in_turn(shell("exit 1", **SAVES), check)
@@ -92,6 +95,11 @@ async def test_a_pod_that_argo_started_and_had_yet_to_record_is_followed_to_its_
     await space.create("Pod", id, metadata=metadata, spec={"restartPolicy": "Never", "containers": containers})
     await space.create("WorkflowTaskResult", id, outputs={"parameters": [{"name": "out", "value": "theirs"}]})
     await space.pod(id, is_running)
+    if recorded != "nothing":
+        await space.pod(id, lambda pod: pod["status"]["phase"] == "Succeeded")
+        node = {"id": id, "name": "w[0].s0", "type": "Pod", "phase": "Succeeded", "outputs": {"exitCode": "0"}}
+        status = {"phase": "Running", "nodes": {id: node | {"taskResultSynced": False}}}
+        await space.api.call("PUT", space.url("Workflow", "w"), await space.get("Workflow", "w") | {"status": status})
     controller.start()
     assert (await space.outcome())["phase"] == "Succeeded"
     assert len(await space.pods()) == 2
