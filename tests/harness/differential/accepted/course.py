@@ -14,17 +14,61 @@ _ITEM = r"(\(\d+:[^()]*\))"
 _ARGUMENT = ("inputs", "parameters", "p", "value")
 _COMPUTED_INPUT = "inputs.parameters.q"
 _UNRESOLVED = r"failed to resolve \{\{|absent optional|is missing"
+_VERDICT = ("workflow/phase", "workflow/labels/workflows.argoproj.io/phase")
 
 
-def _parting(origins_in: Callable[[Runs], list[str]]) -> Rule:
-    """A rule for runs that part at some nodes."""
+def _parting(origins_in: Callable[[Runs], list[str]], *, at_their_end: bool = False) -> Rule:
+    """A rule for runs that part at some nodes, or only once all within those has run."""
 
     def accepts(difference: Difference, runs: Runs) -> bool:
         origins = origins_in(runs)
         is_earlier = runs.ran_before(difference.node, origins) and not EDGES_AND_SUMS.match(difference.kind)
-        return bool(origins) and not is_earlier
+        if not origins or is_earlier or runs.only_tiphys_hangs:
+            return False
+        if difference.kind in _VERDICT:
+            return _has_a_cause_for_another_verdict(runs, origins)
+        if _is_given_to_a_pod(difference):
+            return any(_may_reach(runs, origin, difference.node, at_their_end) for origin in origins)
+        if at_their_end and difference.path[0] == "pod" and any(_is_within(difference.node, each) for each in origins):
+            return any(_may_reach(runs, origin, difference.node, at_their_end) for origin in origins)
+        return True
 
     return accepts
+
+
+def _is_given_to_a_pod(difference: Difference) -> bool:
+    """To one that both runs have."""
+    return difference.path[0] in ("pod", "process") and len(difference.path) > 2
+
+
+def _is_within(node: str, outer: str) -> bool:
+    return node.startswith(tuple(outer + mark for mark in ".[("))
+
+
+def _has_a_cause_for_another_verdict(runs: Runs, origins: list[str]) -> bool:
+    """The nodes around an origin only pass a phase on."""
+    argo, tiphys = runs.argo, runs.tiphys
+    differing = (
+        name for name in {*argo.names, *tiphys.names} if argo.field(name, "phase") != tiphys.field(name, "phase")
+    )
+    return any(name in origins or not any(_is_within(each, name) for each in origins) for name in differing)
+
+
+def _may_reach(runs: Runs, origin: str, pod: str, at_its_end: bool) -> bool:
+    """Whether what happened at `origin` can have changed what a pod is given."""
+    if re.search(r"workflow\.outputs|memoize", str(runs.case)):
+        return True  # These carry values between branches.
+    owners = (pod[: found.start()] for found in re.finditer(r"\.(onExit|hooks\.)", pod))
+    if any(owner == origin or _is_within(origin, owner) for owner in owners):
+        return True
+    if pod == origin or _is_within(pod, origin):
+        return not at_its_end
+    # The edges to a later attempt, or to what follows a loop, need not start at the origin.
+    earlier = runs.argo.before(pod) | runs.tiphys.before(pod)
+    return any(name == origin or (_is_within(origin, name) and not _is_within(pod, name)) for name in earlier) or any(
+        _is_within(origin, f"{pod[: found.start()]}({int(found[1]) - 1})") or origin == f"{pod[: found.start()]}(0)"
+        for found in re.finditer(r"\(([1-9]\d*)\)", pod)
+    )
 
 
 def _argo_says(pattern: str) -> Rule:
@@ -36,6 +80,7 @@ def _is_work_that_argo_left(difference: Difference, runs: Runs) -> bool:
     phase = runs.argo.field(difference.node, "phase")
     has_no_end = difference.kind == "node/*/finishedAt" and difference.argo is None
     is_left = difference.node and (not phase or phase in UNFINISHED or has_no_end)
+    is_left = is_left and not _is_given_to_a_pod(difference)
     is_exported = difference.kind.startswith("workflow/outputs/") and difference.argo is None
     return bool(is_left or is_exported or EDGES_AND_SUMS.match(difference.kind))
 
@@ -76,7 +121,8 @@ def hook_arguments(difference: Difference, runs: Runs) -> bool:
         hooks |= {name for name, (argo, tiphys) in given.items() if _HOOK.search(name) and argo != tiphys}
         # The text may stay only in an input that is made from the argument.
         hooks |= {name for name, value in inputs if _HOOK.search(name) and "{{=inputs.parameters.p " in str(value)}
-    return any(difference.node.startswith(hook) for hook in hooks)
+    is_only_in_argo = difference.path[2:] == () and difference.node in hooks and difference.tiphys is None
+    return any(difference.node.startswith(hook) for hook in hooks) and not is_only_in_argo
 
 
 def _written_under(field: str, value: object) -> str:
@@ -115,7 +161,13 @@ def _late_cache_hits(runs: Runs) -> list[str]:
 def _hooks_that_cannot_start(runs: Runs) -> list[str]:
     tiphys = runs.tiphys
     hooks = [name for name in tiphys.saying("") if _HOOK.search(name) and not tiphys.field(name, "outputs", "exitCode")]
-    return [_HOOK.sub("", hook) for hook in hooks if not _has_run(runs.argo, hook)]
+    steps = (_HOOK.sub("", hook) for hook in hooks if not _has_run(runs.argo, hook))
+    return [step for step in steps if _phase_around(tiphys, step) in UNSUCCESSFUL]
+
+
+def _phase_around(run: Graph, node: str) -> str:
+    """That of its template, or else of the workflow."""
+    return run.field(run.boundary_of(node), "phase") or run.of_workflow("phase")
 
 
 def _has_run(run: Graph, node: str) -> bool:
@@ -129,6 +181,12 @@ def _hanging(runs: Runs) -> list[str]:
     return [name for name in argo.names if argo.field(name, "phase") in UNFINISHED]
 
 
+def other_hangs(difference: Difference, runs: Runs) -> bool:
+    """What Argo did get done must be alike."""
+    is_of_the_whole = not difference.node and not difference.kind.startswith("workflow/stored")
+    return bool(_hanging(runs)) and (is_of_the_whole or _is_work_that_argo_left(difference, runs))
+
+
 def _hanging_on_an_output(runs: Runs) -> list[str]:
     """Another task's failure may end the DAG in which Argo waits."""
     argo, tiphys = runs.argo, runs.tiphys
@@ -136,7 +194,8 @@ def _hanging_on_an_output(runs: Runs) -> list[str]:
     lone = (name for name in unresolved if not argo.field(name, "id"))
     dags = {name: tiphys.boundary_of(name) for name in lone if tiphys.field(tiphys.boundary_of(name), "type") == "DAG"}
     unstarted = [name for name, dag in dags.items() if argo.field(dag, "phase") in UNSUCCESSFUL]
-    return (_hanging(runs) or unstarted) if unresolved else []
+    waiting = [name for name in unresolved if argo.field(name, "phase") in ("", *UNFINISHED)]
+    return waiting if _hanging(runs) else unstarted
 
 
 def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
@@ -187,9 +246,14 @@ def _outputs_of_empty_loops(runs: Runs) -> list[str]:
         for name in runs.argo.names
     }
     as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and re.search(r"<nil>|map\[out:", argo)]
+    as_nil = [name for name in as_nil if runs.argo.field(name, "phase") == runs.tiphys.field(name, "phase")]
     failed = runs.argo.saying(r'(Unable to resolve:|failed to evaluate expression) ".*(steps|tasks)[.\[].*outputs')
-    templates = [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
-    return templates + _tasks_waiting_for_an_empty_loop(runs)
+    return [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
+
+
+def loop_without_outputs(difference: Difference, runs: Runs) -> bool:
+    rules = _parting(_outputs_of_empty_loops, at_their_end=True), _parting(_tasks_waiting_for_an_empty_loop)
+    return any(accepts(difference, runs) for accepts in rules)
 
 
 def _tasks_waiting_for_an_empty_loop(runs: Runs) -> list[str]:
@@ -225,11 +289,17 @@ def _dags_with_inner_phases(runs: Runs) -> list[str]:
         has_members = argo.field(member, "type") == "Container" or argo.field(_HOOK.sub("", name), "type") == "Retry"
         return is_refused or bool(_HOOK.search(name) and has_members)
 
+    def is_passed_over(name: str, dag: str) -> bool:
+        """Tiphys gives the DAG its task's phase, so a task that failed is no reason for it to succeed."""
+        task = re.match(rf"{re.escape(dag)}\.[\w-]+", name)
+        return runs.tiphys.field(dag, "phase") == "Succeeded" and task is not None and task[0] in failed
+
     return [
         dag
         for dag in _dags_that_end_differently(runs)
         if any(
             name.startswith(f"{dag}.")
+            and not is_passed_over(name, dag)
             and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod" or is_a_set_or_its_hook(name))
             for name in failed
         )
@@ -368,7 +438,9 @@ def _readers_of_a_skipped_default(runs: Runs) -> list[str]:
 
     def has_unread_default(template: str) -> bool:
         theirs, ours = (run.field(template, "outputs", "parameters", "out", "value") for run in (argo, tiphys))
-        return any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{.*?\}\}", theirs))
+        is_unread = any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{.*?\}\}", theirs))
+        is_measured = theirs != ours and "len(" in defaults and re.search(r"'default': .[^,]*\{\{", defaults)
+        return bool(is_unread or is_measured) and argo.field(template, "phase") == tiphys.field(template, "phase")
 
     templates = set(map(argo.boundary_of, skipped))
     unparsed = (name for name in argo.saying("^withParam value could not") if argo.boundary_of(name) in templates)
@@ -419,7 +491,10 @@ def hook_parallelism(difference: Difference, runs: Runs) -> bool:
 
 
 def rejected_by_argo(_: Difference, runs: Runs) -> bool:
-    return runs.argo.of_workflow("message").startswith("invalid spec")
+    theirs, ours = (run.of_workflow("message") for run in (runs.argo, runs.tiphys))
+    is_needless = re.search(r"failed to resolve \{\{|\.from, artifact location, or key is required", theirs)
+    is_listed = is_needless and not runs.only_tiphys_hangs
+    return theirs.startswith("invalid spec") and bool(is_listed or ours.startswith("invalid spec"))
 
 
 RULES: dict[str, Rule] = {
@@ -440,21 +515,21 @@ RULES: dict[str, Rule] = {
     "hook-reads-skipped": _parting(_steps_whose_hooks_read_a_skipped_one),
     "loop-in-error": loop_in_error,
     "failing-input": _parting(_failing_expressions_in_inputs),
-    "dag-continue-on": _parting(_dags_with_continue_on),
-    "dag-inner-phase": _parting(_dags_with_inner_phases),
-    "dag-failed-or-error": _parting(_dags_with_both_failures),
+    "dag-continue-on": _parting(_dags_with_continue_on, at_their_end=True),
+    "dag-inner-phase": _parting(_dags_with_inner_phases, at_their_end=True),
+    "dag-failed-or-error": _parting(_dags_with_both_failures, at_their_end=True),
     "extra-attempts": _parting(_retries_with_extra_attempts),
     "hook-parallelism": hook_parallelism,
     "missing-parent": _argo_says(r"\(\d+:\d+\)\n \| .*\.outputs\b"),
     "hook-cannot-start": _parting(_hooks_that_cannot_start),
     "missing-output": _parting(_hanging_on_an_output),
-    "other-hangs": _parting(_hanging),
+    "other-hangs": other_hangs,
     "loop-hooks-as-items": _parting(_loops_with_hooks_among_items),
     "looped-inline-task": _argo_says("failed to get a template"),
     "optional-input": _parting(_optional_inputs_lost),
     "zipped-file": zipped_file,
     "loop-result-is-text": _argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
-    "loop-without-outputs": _parting(_outputs_of_empty_loops),
+    "loop-without-outputs": loop_without_outputs,
     "loop-with-other-tags": _argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),
     "looped-step-status": _argo_says(r"unable to evaluate expression 'steps\S+\.status"),
     "rejected-by-argo": rejected_by_argo,

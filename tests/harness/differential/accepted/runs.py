@@ -61,6 +61,10 @@ class Runs:
     argo: Graph
     tiphys: Graph
 
+    @property
+    def only_tiphys_hangs(self) -> bool:
+        return bool(self.argo.of_workflow("finishedAt") and not self.tiphys.of_workflow("finishedAt"))
+
     def ran_before(self, node: str, origins: Iterable[str]) -> bool:
         """Whether Argo had finished a step before any of `origins` began, so that they cannot have changed it."""
         is_step = self.argo.field(node, "type") == "Pod" and self.argo.field(node, "outputs", "exitCode")
