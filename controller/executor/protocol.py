@@ -23,6 +23,7 @@ SHARED_DIR = ARGO_DIR
 WRAPPER = f"{SHARED_DIR}/tiphys-exec"
 SCRIPT_DIR = "/argo/staging"
 SCRIPT_PATH = f"{SCRIPT_DIR}/script"
+VOLUMES_DIR = "/mainctrfs"
 PROGRAM = "/usr/local/bin/tiphys-exec"
 PYTHON = "/usr/local/bin/python3"
 POD_TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -39,6 +40,7 @@ _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
 _MAX_NUMBER = 1 << 30  # The largest that the wrapper takes as an option's value.
+_FILE_LIMITS = {"file-bytes": [MAX_OUTPUT_BYTES], "total-bytes": [MAX_TOTAL_OUTPUT_BYTES]}
 _FIELDS = dict.fromkeys(("stdout", "saved", "status", "progress", "saving"), 1)
 _FIELDS |= dict.fromkeys(("file", "unreadable", "unsaved", "header"), 2)
 _PROGRESS_LINE = re.compile(r"^progress ([0-9]+/[0-9]+)$", re.MULTILINE)
@@ -92,8 +94,7 @@ def run_command(
         options |= {
             # One byte over the limit, so that a result of the full size survives the loss of its final newline.
             "stdout-bytes": [MAX_RESULT_BYTES + 1 if pod_request.capture_result else 0],
-            "file-bytes": [MAX_OUTPUT_BYTES],
-            "total-bytes": [MAX_TOTAL_OUTPUT_BYTES],
+            **_FILE_LIMITS,
             "file": dict.fromkeys(pod_request.output_paths),
             "copy": copies,
             "tar": tars,
@@ -122,10 +123,14 @@ def report_command(
     route: Route | None,
     live_progress: bool = False,
     reads_spool: bool = False,
+    in_volumes: Sequence[str] = (),
 ) -> list[str]:
-    """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
+    """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to.
+
+    It has the output parameters `in_volumes` under VOLUMES_DIR, and reads them itself if `main` is killed.
+    """
     message = route["message"].replace("$", "$$") if route else "/dev/null"
-    options = {
+    options: dict[str, Iterable[object]] = {
         "sure-bytes": [route["sure_bytes"] if route else 0],
         "after": map(folder_of, pod_request.own),
         "sidecar": map(folder_of, sidecars),
@@ -133,6 +138,8 @@ def report_command(
         "live-progress": [int(live_progress)],
         "reads-spool": [int(reads_spool)],
     }
+    if in_volumes:
+        options |= {"volumes": [VOLUMES_DIR], "file": in_volumes, **_FILE_LIMITS}
     if_large = _python("send_outputs", plan=route) if route else []
     return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
 

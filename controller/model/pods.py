@@ -106,6 +106,7 @@ class PodRequest(Struct, omit_defaults=True, frozen=True):
     members: dict[str, tuple[str, ...]] = {}  # Of a `containerSet`, each with those that must succeed before it.
     member_tries: int = 1
     member_pause: int = 0  # Before a member's next try.
+    member_mounts: tuple[str, ...] = ()  # The paths at which `main` mounts volumes that its set does not.
     patches: tuple[str, ...] = ()  # Each `podSpecPatch`, in YAML or JSON, to apply in this order.
     inputs: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()  # To save. Like the other outputs, they are `main`'s.

@@ -74,8 +74,9 @@ class Pod:
             "result_metadata": {"namespace": "ns"},
         }
 
-    def start_wait(self, sure_bytes=4096, live_progress=False):
-        command = protocol.report_command(self.pod_request, ["side"], self.route(sure_bytes=sure_bytes), live_progress)
+    def start_wait(self, sure_bytes=4096, live_progress=False, in_volumes=()):
+        route = self.route(sure_bytes=sure_bytes)
+        command = protocol.report_command(self.pod_request, ["side"], route, live_progress, in_volumes=in_volumes)
         return self._start_python("wait", command)
 
     def start_saving(self, *artifacts):
@@ -131,6 +132,7 @@ class Pod:
             protocol.PROGRAM: self.program,
             protocol.PYTHON: sys.executable,
             protocol.SCRIPT_PATH: self.script,
+            protocol.VOLUMES_DIR: self.folder,
             TERMINATION_LOG: message,
         }
         command = [paths.get(argument) or self.placed(expand_as_kubelet(argument)) for argument in ours]

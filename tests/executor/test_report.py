@@ -124,6 +124,24 @@ def test_a_killed_wrapper_is_noticed_though_its_command_lives_on(pod):
     )
 
 
+def test_what_a_killed_step_wrote_to_a_volume_is_read_but_not_through_a_link(pod):
+    paths = ["v/out", "v/link", "linked/out", "v/../v/out", "v/absent"]
+    wait = pod.start_wait(in_volumes=paths)
+    script = "mkdir v; echo 42 > v/out; ln -s out v/link; ln -s v linked; echo ready; read line"
+    main = pod.start_main("sh", "-c", script, paths=paths)
+    main.stdout.readline()
+    main.kill()
+    collected = pod.collected(wait)
+    assert collected.files == {"v/out": "42\n"}
+    assert collected.unreadable["v/link"] == "not a regular file"
+
+
+def test_a_step_that_ends_by_itself_is_not_read_again_from_its_volume(pod):
+    pod.run_main("true", paths=["out"])
+    (pod.folder / "out").write_text("by a later writer")
+    assert pod.collected(pod.start_wait(in_volumes=["out"])).files == {}
+
+
 def test_a_command_that_removes_the_shared_folder_keeps_its_exit_code(pod):
     wait = pod.start_wait()
     main = pod.start_main("sh", "-c", "echo ready; read line; rm -r shared", result=True)

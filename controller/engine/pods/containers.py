@@ -17,6 +17,7 @@ class Containers:
     init: list[Kubernetes]
     members: dict[str, tuple[str, ...]]  # Of a set, each with its dependencies.
     script: str | None
+    member_mounts: tuple[str, ...]
 
     @property
     def all(self) -> list[Kubernetes]:
@@ -26,6 +27,7 @@ class Containers:
 def containers_of(scope: Scope, template: Template) -> Containers:
     members: dict[str, tuple[str, ...]] = {}
     script = None
+    shared = []
     if group := template.container_set:
         own = scope.substitute(group.containers)
         shared = scope.substitute(group.volume_mounts)
@@ -38,10 +40,13 @@ def containers_of(scope: Scope, template: Template) -> Containers:
         own = [main]
     sidecars = scope.substitute(template.sidecars)
     init = scope.substitute(template.init_containers)
+    mains = [each for each in own if each.get("name") == MAIN] or own
+    mounts = [mount for each in mains for mount in each.get("volumeMounts") or ()]
     for container in (*sidecars, *init):
         if container.get("mirrorVolumeMounts"):  # It stays, for the mounts that a runtime adds.
-            _mount(container, [mount for each in own for mount in each.get("volumeMounts") or ()])
-    return Containers(own, sidecars, init, members, script)
+            _mount(container, mounts)
+    member_mounts = tuple(str(each.get("mountPath")) for each in mounts if group and each not in shared)
+    return Containers(own, sidecars, init, members, script, member_mounts)
 
 
 def _mount(container: Kubernetes, more: list[Kubernetes]) -> None:

@@ -87,6 +87,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         members=containers.members,
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
         member_pause=duration(member_pause, "duration") if member_pause else 0,
+        member_mounts=containers.member_mounts if inputs else (),
         patches=patches,
         inputs=inputs,
         artifacts=() if helper_action else tuple(map(storage.to_save, template.outputs.artifacts)),
@@ -211,15 +212,16 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
         outermost = outermost.outer
         boundary = boundary.boundary
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
-    volumes = [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
+    volumes = [*claims, *ctx.compiled_spec.spec.volumes[::-1], *template.volumes]  # The spec's first of a name counts.
     named = [(wide.lenient_text(str(volume.get("name"))), volume) for volume in volumes]
     known = dict(named)
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
-    if missing := [name for name in wanted if name not in known]:
+    mounted = (str(use.get("name")) for each in containers for use in each.get("volumeMounts") or ())
+    if missing := [name for name in mounted if name not in known]:  # A device's volume may come from a patch.
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
     of_template = dict(named[len(named) - len(template.volumes) :])
     unused = [substitute_leniently(wide, known[name]) for name in of_template if name not in wanted]
-    return [*(wide.substitute(known[name]) for name in wanted), *unused]
+    return [*(wide.substitute(known[name]) for name in wanted if name in known), *unused]
 
 
 def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template | None, end: int | None) -> int | None:

@@ -103,7 +103,7 @@ class Scope:
             found = found | {"inputs.parameters": variables.parameters_json(self.inputs)}
         if path[0] in _MEMBERS and self.boundary:
             steps = path[1:2] or self.ctx.compiled_spec.compiled_template_of(self.boundary).steps
-            members = (variables.step_variables(self.ctx, self.boundary, step) for step in steps)
+            members = (self._step_variables(self.boundary, step) for step in steps)
             found = {name: self._settled(value) for member in members for name, value in member.items()} | found
         if self.outer:
             found = self.outer._context(path) | found
@@ -111,6 +111,15 @@ class Scope:
             return found
         around = self.holder._context(path)
         return around | found if path[0] in _MEMBERS and path[2:] else found | around
+
+    def _step_variables(self, boundary: Node, name: str) -> Variables:
+        """A step whose name has variables is also found by what that comes to."""
+        steps = self.ctx.compiled_spec.compiled_template_of(boundary).steps
+        if name in steps:
+            return variables.step_variables(self.ctx, boundary, name)
+        names = (each for each in steps if OPEN in each and Scope(self.ctx, self.own).lenient_text(each) == name)
+        found = variables.step_variables(self.ctx, boundary, written := next(names, name))
+        return {key.replace(written, name, 1): value for key, value in found.items()}
 
     def _settled(self, value: str | None) -> str | None:
         return Scope(self.ctx).lenient_text(value) if isinstance(value, variables.DeclaredDefault) else value

@@ -11,6 +11,7 @@ from tiphys.controller.engine.spec.dag_graph import DagGraph
 from tiphys.controller.engine.spec.early_variables import given_parameters, with_early_variables
 from tiphys.controller.engine.spec.references import overlaps, paths_read
 from tiphys.controller.engine.spec.template_defaults import count_templates, with_defaults
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.json_size import size_of
@@ -53,7 +54,7 @@ class CompiledTemplate:
 
     def reads_result_of(self, step: str) -> bool:
         """Stdout is kept only where something asks for it, since keeping it costs the pod its helpers."""
-        return not self._results_read.isdisjoint({step, None})
+        return not self._results_read.isdisjoint({step, None}) or bool(OPEN in step and self._results_read)
 
     @functools.cached_property
     def _results_read(self) -> set[str | None]:

@@ -74,6 +74,7 @@ struct options {
     struct list tars;     /* The paths of those to stream as tars. */
     struct list args;     /* The path of a file with the rest of the command's arguments, if there is one. */
     struct list progress; /* The path of ARGO_PROGRESS_FILE, if it is read. */
+    struct list volumes;  /* The folder under which `wait` has the volumes of `main`, if `files` are in them. */
     /* The rest are folders of other containers. */
     struct list after;    /* Those that must end before this one does its work. */
     struct list outlast;  /* Those that must end before the outputs are collected. */
@@ -109,6 +110,7 @@ struct options take_options(char ***args);
 /* files.c */
 char *join(const char *folder, const char *name);
 int read_file(const char *path, size_t limit, struct bytes *content);
+int open_without_links(const char *root, const char *path);
 bool write_all(int fd, struct bytes content);
 bool write_termination_log(struct bytes content);
 int create_file(const char *path, unsigned mode);
@@ -171,6 +173,7 @@ bool send_note(char kind, const char *text);
 /* outputs.c */
 struct bytes empty_report(void);
 struct bytes with_progress(struct bytes report, const char *progress);
+struct bytes with_files_from_volumes(struct bytes report, const struct options *options);
 int save_provisional_report(const char *folder, const struct options *options);
 int save_report(const char *folder, const struct options *options, struct bytes captured);
 

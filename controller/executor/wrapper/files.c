@@ -36,6 +36,19 @@ int read_file(const char *path, size_t limit, struct bytes *content) {
     return error;
 }
 
+/* With O_PATH. If the path ends in a link, that is the link itself. */
+int open_without_links(const char *root, const char *path) {
+    char *rest = join(".", path), *name;
+    int fd = open(root, O_PATH | O_CLOEXEC);
+    while (fd >= 0 && (name = strsep(&rest, "/"))) {
+        if (!*name) continue;
+        int next = strcmp(name, "..") ? openat(fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
+        close(fd);
+        fd = next;
+    }
+    return fd;
+}
+
 bool write_all(int fd, struct bytes content) {
     for (size_t done = 0; done < content.size;) {
         ssize_t count = write(fd, content.data + done, content.size - done);

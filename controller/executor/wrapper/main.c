@@ -111,6 +111,7 @@ struct options take_options(char ***args) {
         {"--copy", .list = &all.copies},
         {"--tar", .list = &all.tars},
         {"--args", .list = &all.args},
+        {"--volumes", .list = &all.volumes},
         {"--progress", .list = &all.progress},
         {"--peer", .list = &all.peers},
         {"--after", .list = &all.after},

@@ -7,8 +7,10 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #define DRAFT_FILE REPORT_FILE ".draft"
+#define NOT_SAVED "the container ended before its outputs were saved"
 
 static struct bytes text(const char *string) {
     return (struct bytes){(char *)string, strlen(string)};
@@ -53,14 +55,20 @@ static const char *read_output(struct bytes path, const struct options *options,
     return reason;
 }
 
+/* Reports what is at `source` as the file at `path`. */
+static void put_file(FILE *out, struct bytes path, struct bytes source, const struct options *options,
+                     size_t *bytes_left) {
+    struct bytes content = {0};
+    const char *reason = read_output(source, options, *bytes_left, &content);
+    put_record(out, reason ? "unreadable" : "file", path, reason ? text(reason) : content);
+    if (!reason) *bytes_left -= content.size;
+    free(content.data);
+}
+
 static void put_files(FILE *out, const struct options *options) {
     size_t bytes_left = options->total_bytes;
     for (size_t i = 0; i < options->files.count; i++) {
-        struct bytes path = options->files.items[i], content = {0};
-        const char *reason = read_output(path, options, bytes_left, &content);
-        put_record(out, reason ? "unreadable" : "file", path, reason ? text(reason) : content);
-        if (!reason) bytes_left -= content.size;
-        free(content.data);
+        put_file(out, options->files.items[i], options->files.items[i], options, &bytes_left);
     }
 }
 
@@ -86,12 +94,43 @@ struct bytes empty_report(void) {
     return text(whole);
 }
 
+/* A copy of the report without its last line, to add records to. */
+static FILE *reopen(struct bytes report, struct bytes *whole) {
+    const char *last_line = memrchr(report.data, '\n', report.size - 1);
+    FILE *out = last_line ? open_memstream(&whole->data, &whole->size) : NULL;
+    if (out) fwrite(report.data, 1, (size_t)(last_line + 1 - report.data), out);
+    return out;
+}
+
+static bool is_provisional(struct bytes report) {
+    struct bytes field;
+    FILE *out = open_memstream(&field.data, &field.size);
+    if (out) put_field(out, text(NOT_SAVED));
+    return out && fclose(out) == 0 && memmem(report.data, report.size, field.data, field.size);
+}
+
+/* What a killed step wrote to a volume is still there. No link is followed, since this container may have a token. */
+struct bytes with_files_from_volumes(struct bytes report, const struct options *options) {
+    struct bytes whole;
+    FILE *out = options->volumes.count && is_provisional(report) ? reopen(report, &whole) : NULL;
+    if (!out) return report;
+    size_t bytes_left = options->total_bytes;
+    for (size_t i = 0; i < options->files.count; i++) {
+        int fd = open_without_links(options->volumes.items->data, options->files.items[i].data);
+        if (fd < 0) continue;
+        char source[32];
+        snprintf(source, sizeof source, "/proc/self/fd/%d", fd);
+        put_file(out, options->files.items[i], text(source), options, &bytes_left);
+        close(fd);
+    }
+    fprintf(out, "end %ld\n", ftell(out));
+    return fclose(out) == 0 ? whole : report;
+}
+
 struct bytes with_progress(struct bytes report, const char *progress) {
     struct bytes whole;
-    const char *last_line = memrchr(report.data, '\n', report.size - 1);
-    FILE *out = *progress && last_line ? open_memstream(&whole.data, &whole.size) : NULL;
+    FILE *out = *progress ? reopen(report, &whole) : NULL;
     if (!out) return report;
-    fwrite(report.data, 1, (size_t)(last_line + 1 - report.data), out);
     fputs("progress", out);
     put_field(out, text(progress));
     fputc('\n', out);
@@ -104,7 +143,7 @@ int save_provisional_report(const char *folder, const struct options *options) {
     if (!out) return errno;
     for (size_t i = 0; i < options->files.count; i++) {
         struct bytes path = options->files.items[i];
-        put_record(out, "unreadable", path, text("the container ended before its outputs were saved"));
+        put_record(out, "unreadable", path, text(NOT_SAVED));
     }
     return finish(folder, out);
 }

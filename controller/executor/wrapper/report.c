@@ -47,7 +47,7 @@ int report(const char *folder, char **args) {
         for (size_t i = 0; i < options.sidecars.count; i++) await_lock(options.sidecars.items[i].data, COMMAND_LOCK);
     }
     if (follower > 0) kill(follower, SIGKILL);
-    struct bytes whole = read_report(folder);
+    struct bytes whole = with_files_from_volumes(read_report(folder), &options);
     if (progress_path) whole = with_progress(whole, read_progress(progress_path));
     if (!*args) return write_all(STDOUT_FILENO, whole) ? 0 : EXIT_EXECUTOR;
     if (whole.size <= options.sure_bytes && write_termination_log(whole)) return 0;

@@ -17,7 +17,7 @@ from tiphys.controller.kube.pod_spec.input_artifacts import mount_holding, mount
 from tiphys.controller.model.artifacts import Artifact, archive_of, cleaned, joined, names_no_file
 from tiphys.controller.model.pods import MAIN
 
-_MIRROR = "/mainctrfs"
+_MIRROR = protocol.VOLUMES_DIR
 _MAIN_FOLDER = posixpath.relpath(protocol.folder_of(MAIN), protocol.SHARED_DIR)
 _TEMPORARY = {"name": "tmp-dir-argo", "mountPath": "/tmp", "subPath": "0"}
 
@@ -44,6 +44,9 @@ class ArtifactPaths:
     def _is_shared(self, path: str) -> bool:
         return self.mount_of(path) is not None
 
+    def _is_loaded_to_volume(self, artifact: Artifact) -> bool:
+        return input_artifacts.is_in_own_volume(artifact, self._draft.pod_request) and self._is_shared(artifact["path"])
+
     def _is_streamed(self, artifact: Artifact) -> bool:
         is_tar = artifact.get("archive") != {} and archive_of(artifact) in ("", "tar")
         return is_tar and MAIN in self._draft.pod_request.own
@@ -51,7 +54,7 @@ class ArtifactPaths:
     def to_load(self, init: _Object) -> list[_Object]:
         """For each input, the artifact and its destination. Adds the mounts that they need."""
         inputs = [each for each in self._draft.pod_request.inputs if each.get("path")]
-        if not all(self._is_shared(each["path"]) for each in inputs):
+        if not all(map(self._is_loaded_to_volume, inputs)):
             helper_containers.mount(init, [input_artifacts.MOUNT])
         extra = {"readableByAll": True} if self._hides_files_from_main(init) else {}
         return [{"artifact": each | extra, "path": self._destination(each, init)} for each in inputs]
@@ -63,12 +66,19 @@ class ArtifactPaths:
         return bool(main.get("runAsNonRoot")) and main.get("runAsUser") is None and not is_root
 
     def _destination(self, artifact: Artifact, init: _Object) -> str:
-        if not self._is_shared(path := artifact["path"]):
+        path = artifact["path"]
+        if not self._is_loaded_to_volume(artifact):
             return f"{input_artifacts.MOUNT['mountPath']}/{artifact['name']}"
         own = [each for each in self._mounts if each.get("name") != input_artifacts.MOUNT["name"]]
         below = [each for each in own if PurePosixPath(mount_point(each)).is_relative_to(joined("/", path))]
         self._mirror([*filter(None, [mount_holding(path, own)]), *below], init, writable=True)
         return _MIRROR + joined("/", path)
+
+    def parameters_in_volumes(self, wait: _Object) -> list[str]:
+        """The paths of those output parameters that outlive `main`. Adds the mounts that they need."""
+        mounts = {path: mount for path in self._draft.pod_request.output_paths if (mount := self.mount_of(path))}
+        self._mirror(list(mounts.values()), wait, writable=False)
+        return list(mounts)
 
     def to_save(self, wait: _Object) -> list[_Object]:
         """For each output and log, the artifact, its source, and the folder that the source must not lead out of."""

@@ -27,8 +27,9 @@ def add_volume(spec: _Object, pod_request: PodRequest) -> None:
 
 
 def is_in_own_volume(artifact: Artifact, pod_request: PodRequest) -> bool:
-    """As in Argo, a volume that only a patch mounts does not count."""
-    return mount_holding(artifact["path"], template_mounts(pod_request)) is not None
+    """As in Argo, a volume that only a patch mounts does not count, nor one of a container set's member."""
+    mounts = [each for each in template_mounts(pod_request) if each.get("mountPath") not in pod_request.member_mounts]
+    return mount_holding(artifact["path"], mounts) is not None
 
 
 def template_mounts(pod_request: PodRequest) -> list[_Object]:

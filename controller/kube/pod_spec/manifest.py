@@ -1,5 +1,6 @@
 """From a pod request to its manifest. A plain step is a plain pod; helpers join only those that need them."""
 
+import functools
 from typing import Any
 
 from tiphys.controller.executor import protocol
@@ -182,15 +183,20 @@ def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, ex
         wait, draft.spec, executor, like=draft.main if pod_request.artifacts else None
     )
     route = _add_route(draft, wait, workflow)
-    if pod_request.artifacts or pod_request.logs:
-        report = protocol.report_command(
-            pod_request, draft.sidecars, None, draft.use.reports_progress, reads_spool=bool(paths.tars)
-        )
-        plan = {"outputs": paths.to_save(wait), "report": report, **route}
+    outputs = paths.to_save(wait) if pod_request.artifacts or pod_request.logs else []
+    report = functools.partial(
+        protocol.report_command,
+        pod_request,
+        draft.sidecars,
+        live_progress=draft.use.reports_progress,
+        in_volumes=paths.parameters_in_volumes(wait),
+    )
+    if outputs:
+        plan = {"outputs": outputs, "report": report(None, reads_spool=bool(paths.tars)), **route}
         artifacts = [*pod_request.artifacts, *pod_request.logs.values()]
         helper_containers.run_python(wait, draft.spec, "save", plan, artifacts)
     else:
-        wait["command"] = protocol.report_command(pod_request, draft.sidecars, route, draft.use.reports_progress)
+        wait["command"] = report(route)
 
 
 def _hides_wrapper(mount: Manifest) -> bool:

@@ -73,17 +73,20 @@ def _merged(field: str, base: Any, patch: Any) -> Any:
 def _merged_list(field: str, base: list[Any], patch: list[Any]) -> list[_Object]:
     key = _MERGE_KEYS[field]
     replacement = {"$patch": "replace"}
-    items = {} if replacement in patch else _by_key(field, base, key)
-    before = list(items)
-    named = {}
-    for item in (each for each in patch if each != replacement):
+    given = [each for each in patch if each != replacement]
+    if not base or replacement in patch:  # With nothing to merge into, items may share a key.
+        if not all(isinstance(item, dict) for item in given):
+            raise ValueError(f"each of {field} needs its {key}")
+        return [_merged_object({}, item) for item in given if item.get("$patch") != "delete"]
+    kept: dict[str, list[_Object]] = {name: [] for name in _by_key(field, base, key)}
+    before = list(kept)
+    for item in base:  # A key may be there twice, as a port is for two protocols. Only the first is patched.
+        kept[str(item[key])].append(item)
+    for item in given:
         [name] = _by_key(field, [item], key)
-        items[name] = named[name] = _merged_object(items.get(name, {}), item)
-    untouched = [each for each in base if str(each[key]) not in named] if before else []
-    kept: dict[str, list[_Object]] = {name: [item] for name, item in named.items() if item}
-    for item in untouched:  # A name may be there twice, as a port is for two protocols.
-        kept.setdefault(str(item[key]), []).append(item)
-    return [item for name in merge_order(before, named) for item in kept.get(name, ())]
+        first, *others = kept.get(name) or [{}]
+        kept[name] = [] if item.get("$patch") == "delete" else [_merged_object(first, item), *others]
+    return [item for name in merge_order(before, _by_key(field, given, key)) for item in kept[name]]
 
 
 def _by_key(field: str, items: list[Any], key: str) -> dict[str, _Object]:

@@ -28,6 +28,22 @@ def saving(script, *names):
 LARGE = saving("yes private | head -n 1001 >/out", "out")
 
 
+async def test_a_killed_step_keeps_the_parameter_that_it_wrote_to_a_volume(space, cluster):
+    outputs = [{"name": name, "valueFrom": {"path": f"/{name}/out", "default": "none"}} for name in ("work", "tmp")]
+    step = shell("echo 42 | tee /work/out /tmp/out; sleep 999", outputs={"parameters": outputs})
+    step["container"]["volumeMounts"] = [{"name": "work", "mountPath": "/work"}]
+    step["container"]["readinessProbe"] = {"exec": {"command": ["test", "-s", "/tmp/out"]}, "periodSeconds": 1}
+    await space.submit(alone(step, volumes=[{"name": "work", "emptyDir": {}}]))
+
+    async def has_written():
+        statuses = (each for pod in await space.pods() for each in pod["status"].get("containerStatuses", ()))
+        return next((each for each in statuses if each["name"] == "main" and each["ready"]), None)
+
+    cluster.kill_container((await eventually(has_written))["containerID"])
+    (node,) = (await space.outcome())["nodes"].values()
+    assert (node["outputs"]["exitCode"], values(node)) == ("137", {"work": "42", "tmp": "none"})
+
+
 async def add_executor(space):
     """An account with Argo's executor role."""
     await space.account("executor")

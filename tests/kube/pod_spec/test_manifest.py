@@ -134,3 +134,44 @@ def test_wait_sees_what_a_sidecar_mounts_in_the_steps_volume():
     pod = pod_of({"volumeMounts": [MOUNT | {"mountPropagation": "Bidirectional"}]}, volumes=[SCRATCH], outputs=saved)
     mounts = pod["spec"]["containers"][-1]["volumeMounts"]
     assert [each["mountPropagation"] for each in mounts if each["name"] == "v"] == ["HostToContainer"]
+
+
+def named(pod, name):
+    return next(each for each in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]) if each["name"] == name)
+
+
+def mounts_of(pod, name):
+    return {each["mountPath"]: each["name"] for each in named(pod, name)["volumeMounts"]}
+
+
+@pytest.mark.parametrize(("path", "is_mirrored"), [("/v/out", True), ("/tmp/out", False)])
+def test_wait_has_a_volume_only_if_an_output_parameter_is_in_it(path, is_mirrored):
+    outputs = {"parameters": [{"name": "o", "valueFrom": {"path": path}}]}
+    pod = pod_of({"volumeMounts": [MOUNT]}, volumes=[SCRATCH], outputs=outputs)
+    assert ("/mainctrfs/v" in mounts_of(pod, "wait")) == (path in named(pod, "wait")["command"]) == is_mirrored
+
+
+def test_a_devices_volume_may_come_from_a_patch():
+    pod = pod_of({"volumeDevices": [{"name": "v", "devicePath": "/dev/v"}]}, **patch(volumes=[CLAIM]))
+    assert CLAIM in pod["spec"]["volumes"]
+
+
+def test_of_two_volumes_with_one_name_the_workflows_first_counts():
+    assert CLAIM in pod_of({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM, SCRATCH]})["spec"]["volumes"]
+
+
+def test_a_set_mirrors_only_main_and_loads_no_input_into_a_members_own_volume():
+    members = [
+        {"name": name, "image": "i", "command": ["true"], "volumeMounts": [{"name": volume, "mountPath": "/v"}]}
+        for name, volume in (("main", "v"), ("other", "u"))
+    ]
+    main = {
+        "name": "main",
+        "containerSet": {"containers": members},
+        "volumes": [CLAIM, SCRATCH | {"name": "u"}],
+        "initContainers": [{"name": "first", "image": "i", "mirrorVolumeMounts": True}],
+        "inputs": {"artifacts": [{"name": "a", "path": "/v/a", "raw": {"data": "x"}}]},
+    }
+    pod = pod_of(spec={"templates": [main]})
+    assert mounts_of(pod, "first")["/v"] == "v"
+    assert mounts_of(pod, "main")["/v/a"] == "input-artifacts" and "v" not in mounts_of(pod, "init").values()

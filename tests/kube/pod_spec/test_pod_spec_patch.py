@@ -59,3 +59,17 @@ def test_a_bad_patch_is_refused_with_its_cause(text, cause):
 
 def test_an_unknown_field_is_dropped_and_the_case_of_a_known_one_does_not_matter():
     assert patched({"containers": []}, ["{hostNam: a, HostName: b}"]) == {"containers": [], "hostname": "b"}
+
+
+def test_items_may_share_a_key_in_a_list_that_the_pod_lacks():
+    spread = [{"topologyKey": "zone", "whenUnsatisfiable": each} for each in ("DoNotSchedule", "ScheduleAnyway")]
+    given = {"topologySpreadConstraints": spread, "imagePullSecrets": [{}]}
+    assert patched({"containers": []}, [json.dumps(given)]) == {"containers": []} | given
+
+
+def test_of_two_items_with_one_key_only_the_first_is_patched():
+    main = {"name": "main", "env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]}
+    (after,) = patched({"containers": [main]}, ["containers: [{name: main, env: [{name: A, value: '3'}]}]"])[
+        "containers"
+    ]
+    assert [each["value"] for each in after["env"]] == ["3", "2"]
