@@ -61,6 +61,11 @@ def test_a_rule_for_runs_that_part_does_not_cover_what_ran_before():
     assert unlisted(argo, tiphys) == ["node/*/outputs/parameters/out/value"]
 
 
+def test_no_rule_covers_a_run_that_only_tiphys_leaves_unfinished():
+    argo = run_of("w100", {"*.b": "refuse invalid character 'x' looking for beginning of value"})
+    assert "workflow/phase" in unlisted(argo, run_of("w200", {"*.b": "run"}))
+
+
 def test_a_hook_or_a_loop_that_only_argo_could_run_is_unlisted():
     hooked = "templates: [{name: main, steps: [[{name: a, template: save, hooks: {exit: {template: save}}}]]}]"
     refused = run_of("w200", {"*.onExit": "refuse it is invalid"}, hooked)

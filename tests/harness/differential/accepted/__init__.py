@@ -6,7 +6,7 @@ from tests.harness.differential.accepted import course, pods, status
 from tests.harness.differential.accepted.runs import Runs
 from tests.harness.differential.differences import Difference
 
-# The narrow ones come first, so that the counts show how often a wide one was really needed.
+# The counts name the first rule that accepts a difference.
 RULES: dict[str, Callable[[Difference, Runs], object]] = pods.RULES | status.RULES | course.RULES
 
 
