@@ -38,7 +38,10 @@ def _outputs_of_empty_loops(runs: Runs) -> list[str]:
         name: [run.field(name, "outputs", "parameters", "out", "value") for run in (runs.argo, runs.tiphys)]
         for name in runs.argo.names
     }
-    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and re.search(r"<nil>|map\[out:", argo)]
+    is_measured = re.search(r"len\((steps|tasks)\S*\.outputs\.parameters\)", written_under("valueFrom", runs.case))
+    differing = {name: argo for name, (argo, tiphys) in values.items() if argo != tiphys}
+    as_nil = [name for name, argo in differing.items() if re.search(r"<nil>|map\[out:", argo)]
+    as_nil += [name for name in differing if is_measured and runs.argo.field(name, "type") in ("Steps", "DAG")]
     as_nil = [name for name in as_nil if runs.argo.field(name, "phase") == runs.tiphys.field(name, "phase")]
     failed = runs.argo.saying(r'(Unable to resolve:|failed to evaluate expression) ".*(steps|tasks)[.\[].*outputs')
     return [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
