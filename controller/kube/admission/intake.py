@@ -153,7 +153,7 @@ class Intake:
         workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
         if prior_nodes and not workflow.forbidden and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
-        started = milliseconds(status.started_at)
+        started = milliseconds(status.started_at) if status.phase else None  # A manual retry starts it anew.
         if earlier:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, prior_nodes, True, started, outputs))
         return self._workers.admit(workflow, WorkflowAdopted(started, prior_nodes, outputs) if prior_nodes else None)

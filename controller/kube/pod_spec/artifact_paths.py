@@ -76,9 +76,13 @@ class ArtifactPaths:
 
     def parameters_in_volumes(self, wait: _Object) -> list[str]:
         """The paths of those output parameters that outlive `main`. Adds the mounts that they need."""
-        mounts = {path: mount for path in self._draft.pod_request.output_paths if (mount := self.mount_of(path))}
-        self._mirror(list(mounts.values()), wait, writable=False)
-        return list(mounts)
+        paths = []
+        for path in filter(self._is_shared, self._draft.pod_request.output_paths):
+            around = [each for each in self._mounts if mount_holding(path, [each])]
+            if not any(each.get("subPathExpr") for each in around):  # It may need variables that `wait` lacks.
+                self._mirror(around, wait, writable=False)
+                paths.append(path)
+        return paths
 
     def to_save(self, wait: _Object) -> list[_Object]:
         """For each output and log, the artifact, its source, and the folder that the source must not lead out of."""

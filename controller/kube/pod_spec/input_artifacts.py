@@ -28,7 +28,8 @@ def add_volume(spec: _Object, pod_request: PodRequest) -> None:
 
 def is_in_own_volume(artifact: Artifact, pod_request: PodRequest) -> bool:
     """As in Argo, a volume that only a patch mounts does not count, nor one of a container set's member."""
-    mounts = [each for each in template_mounts(pod_request) if each.get("mountPath") not in pod_request.member_mounts]
+    ignored = set(pod_request.member_mounts) - {cleaned(artifact["path"])} if MAIN in pod_request.own else set()
+    mounts = [each for each in template_mounts(pod_request) if each.get("mountPath") not in ignored]
     return mount_holding(artifact["path"], mounts) is not None
 
 

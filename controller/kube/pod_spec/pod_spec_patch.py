@@ -20,6 +20,7 @@ _MERGE_KEYS = {
     "volumeDevices": "devicePath",
     "volumeMounts": "mountPath",
 }
+_NAMED_ONCE = ("containers", "initContainers", "volumes")
 _ORDER = "$setElementOrder/"
 
 _Object = dict[str, Any]
@@ -74,7 +75,8 @@ def _merged_list(field: str, base: list[Any], patch: list[Any]) -> list[_Object]
     key = _MERGE_KEYS[field]
     replacement = {"$patch": "replace"}
     given = [each for each in patch if each != replacement]
-    if not base or replacement in patch:  # With nothing to merge into, items may share a key.
+    base = [] if replacement in patch else base
+    if not base and field not in _NAMED_ONCE:  # With nothing to merge into, items may share a key.
         if not all(isinstance(item, dict) for item in given):
             raise ValueError(f"each of {field} needs its {key}")
         return [_merged_object({}, item) for item in given if item.get("$patch") != "delete"]

@@ -55,8 +55,7 @@ def _take_over(state: State, event: e.WorkflowAdopted | e.WorkflowRetried) -> No
     if outputs := event.outputs:
         state.prior_outputs = {each.name: each.value for each in outputs.parameters if each.value is not None}
         state.prior_artifacts = {each["name"]: each for each in outputs.artifacts if "name" in each}
-        state.global_outputs = {k: v for k, v in state.prior_outputs.items() if k not in state.prior_exports}
-        state.global_artifacts = {k: v for k, v in state.prior_artifacts.items() if k not in state.prior_exports}
+        state.global_outputs, state.global_artifacts = dict(state.prior_outputs), dict(state.prior_artifacts)
 
 
 def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:

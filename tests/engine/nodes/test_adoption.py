@@ -186,6 +186,26 @@ def test_an_adopted_loop_has_the_list_that_a_global_output_held_when_it_began():
     assert (created(run.log), run.state.global_outputs) == ([], {"g": "[]"})
 
 
+def test_a_global_output_is_there_for_a_branch_that_is_adopted_before_its_exporter():
+    spec = """
+    templates:
+    - name: main
+      dag:
+        tasks:
+        - {name: slow, template: work}
+        - {name: use, template: work, depends: slow, withParam: "{{workflow.outputs.parameters.g}}"}
+        - {name: deep, template: nested}
+    - name: nested
+      steps:
+      - [{name: a, template: work}]
+      - [{name: b, template: set, arguments: {parameters: [{name: v, value: "[1]"}]}}]
+    """
+    run = adopted(
+        fold(play(admitted(spec.rstrip() + SETS), {"*.slow": "run; wait 9; exit 0", "*.use*": "run"}).log), {}
+    )
+    assert (run.state.phase, created(run.log)) == (Phase.SUCCEEDED, [])
+
+
 def with_hook(expression, **hook):
     step = {"name": "a", "template": "inner", "hooks": {"h": {"template": "work", "expression": expression} | hook}}
     inner = {"name": "inner", "steps": [[{"name": "x", "template": "work"}]]}

@@ -144,11 +144,15 @@ def mounts_of(pod, name):
     return {each["mountPath"]: each["name"] for each in named(pod, name)["volumeMounts"]}
 
 
-@pytest.mark.parametrize(("path", "is_mirrored"), [("/v/out", True), ("/tmp/out", False)])
-def test_wait_has_a_volume_only_if_an_output_parameter_is_in_it(path, is_mirrored):
+@pytest.mark.parametrize(
+    ("path", "mirrored"), [("/v/out", ["/v"]), ("/v/b/out", ["/v", "/v/b"]), ("/tmp/out", []), ("/v/expr/out", [])]
+)
+def test_wait_has_only_the_volumes_around_an_output_parameter(path, mirrored):
     outputs = {"parameters": [{"name": "o", "valueFrom": {"path": path}}]}
-    pod = pod_of({"volumeMounts": [MOUNT]}, volumes=[SCRATCH], outputs=outputs)
-    assert ("/mainctrfs/v" in mounts_of(pod, "wait")) == (path in named(pod, "wait")["command"]) == is_mirrored
+    mounts = [MOUNT, MOUNT | {"mountPath": "/v/b"}, MOUNT | {"mountPath": "/v/expr", "subPathExpr": "$(D)"}]
+    pod = pod_of({"volumeMounts": mounts}, volumes=[SCRATCH], outputs=outputs)
+    assert [at for at, name in mounts_of(pod, "wait").items() if name == "v"] == [f"/mainctrfs{at}" for at in mirrored]
+    assert (path in named(pod, "wait")["command"]) == bool(mirrored)
 
 
 def test_a_devices_volume_may_come_from_a_patch():
@@ -175,3 +179,5 @@ def test_a_set_mirrors_only_main_and_loads_no_input_into_a_members_own_volume():
     pod = pod_of(spec={"templates": [main]})
     assert mounts_of(pod, "first")["/v"] == "v"
     assert mounts_of(pod, "main")["/v/a"] == "input-artifacts" and "v" not in mounts_of(pod, "init").values()
+    main["inputs"]["artifacts"][0]["path"] = "/v"
+    assert mounts_of(pod_of(spec={"templates": [main]}), "main")["/v"] == "v"

@@ -45,6 +45,7 @@ def test_a_patch_merges_as_in_kubernetes(patch, field, expected):
         ("{", "invalid YAML"),
         ("[1]", "not a mapping"),
         ("containers: [1]", "each of containers needs its name"),
+        ("initContainers: [{$patch: replace}, {image: x}]", "each of initContainers needs its name"),
         ("containers: 1", "containers"),
         ("$patch: mend", "unknown $patch directive"),
         ("hostname: [1]", "hostname"),
@@ -65,6 +66,11 @@ def test_items_may_share_a_key_in_a_list_that_the_pod_lacks():
     spread = [{"topologyKey": "zone", "whenUnsatisfiable": each} for each in ("DoNotSchedule", "ScheduleAnyway")]
     given = {"topologySpreadConstraints": spread, "imagePullSecrets": [{}]}
     assert patched({"containers": []}, [json.dumps(given)]) == {"containers": []} | given
+
+
+def test_volumes_of_one_name_are_merged():
+    volumes = [{"name": "v", "emptyDir": {}}, {"name": "v", "emptyDir": {"medium": "Memory"}}]
+    assert patched({"containers": []}, [json.dumps({"volumes": volumes})])["volumes"] == volumes[1:]
 
 
 def test_of_two_items_with_one_key_only_the_first_is_patched():
