@@ -1,6 +1,7 @@
 """Lifecycle hooks and exit handlers, of the workflow and of its steps and tasks."""
 
 import contextlib
+from collections.abc import Iterable
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, AbsentOutput
@@ -10,8 +11,10 @@ from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.scope.conditions import expression_holds
 from tiphys.controller.engine.scope.scope import Scope, step_scope
 from tiphys.controller.engine.scope.variables import Variables, node_variables
-from tiphys.controller.engine.spec.references import overlaps
-from tiphys.controller.expressions.expr.expression import Expression, parse_expr
+from tiphys.controller.engine.spec.changeable import is_changeable
+from tiphys.controller.engine.spec.references import Path, overlaps, paths_read
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import NodePosition, Timer
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
@@ -122,17 +125,25 @@ def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
     """The expression is evaluated, and so logged, only if what it reads has changed since the last time."""
     ctx, state = scope.ctx, scope.ctx.state
     with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
-        expression = parse_expr(scope.text(source))
-        if _needs_polling(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
-            ctx.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, ctx.now + _POLL_INTERVAL)
-        if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
+        if OPEN in source and (is_changeable(source) or _reads_polled(paths_read(source))):
+            _poll(ctx, node)
+        expression = parse_expr(text := scope.text(source))
+        if expression.reads_clock or _reads_polled(expression.paths):
+            _poll(ctx, node)
+        seen = "" if text == source else text, scope.under(expression.paths)
+        if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == seen:
             return False
     return expression_holds(scope, node.name, subject, source)
 
 
-def _needs_polling(expression: Expression) -> bool:
-    """Whether its value can change with no event that wakes the hook."""
-    return expression.reads_clock or any(overlaps(path, polled) for path in expression.paths for polled in _POLLED)
+def _reads_polled(paths: Iterable[Path]) -> bool:
+    """Whether one of them can change with no event that wakes the hook."""
+    return any(overlaps(path, polled) for path in paths for polled in _POLLED)
+
+
+def _poll(ctx: DecisionContext, node: Node) -> None:
+    if not (node.finished or Timer.HOOKS in ctx.state.timers.get(node.name, ())):
+        ctx.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, ctx.now + _POLL_INTERVAL)
 
 
 def _argument(scope: Scope, text: str) -> str | None:

@@ -1,5 +1,6 @@
 """Building the pod request: the pod that a template asks for, before any runtime has added to it."""
 
+import itertools
 import json
 import re
 from typing import Any
@@ -18,6 +19,7 @@ from tiphys.controller.expressions.go.times import Duration
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, kind_of
 from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.pods import DEBUG_PAUSE_VARIABLES, MAIN, PROGRESS_VARIABLES, PodRequest
 from tiphys.controller.model.spec.base import Kubernetes
 from tiphys.controller.model.spec.workflow import Template
@@ -204,24 +206,41 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
     template = ctx.template_of(node)
     if not (uses or template.volumes):
         return []
-    # A workflow's volume may name an output of a step in any template around the pod.
-    wide = outermost = scope.plus({})
-    boundary = node.boundary
-    while boundary:
-        outermost.outer = template_scope(ctx, boundary)
-        outermost = outermost.outer
-        boundary = boundary.boundary
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
-    volumes = [*claims, *ctx.compiled_spec.spec.volumes[::-1], *template.volumes]  # The spec's first of a name counts.
-    named = [(wide.lenient_text(str(volume.get("name"))), volume) for volume in volumes]
-    known = dict(named)
+    around = _scopes_around(ctx, node)
+    # Argo substitutes in the workflow's volumes on its way in, so there the outermost template's variables come first.
+    of_pod = Scope(ctx, {name: value for name, value in scope.own.items() if not name.startswith("inputs.")})
+    inward, outward = _chained([of_pod, *around[::-1], scope]), _chained([scope, *around])
+    shared = *claims, *ctx.compiled_spec.spec.volumes[::-1]  # Of two with one name, the spec's first counts.
+    own = {outward.lenient_text(str(volume.get("name"))): (outward, volume) for volume in template.volumes}
+    known = {inward.lenient_text(str(volume.get("name"))): (inward, volume) for volume in shared} | own
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     mounted = (str(use.get("name")) for each in containers for use in each.get("volumeMounts") or ())
     if missing := [name for name in mounted if name not in known]:  # A device's volume may come from a patch.
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
-    of_template = dict(named[len(named) - len(template.volumes) :])
-    unused = [substitute_leniently(wide, known[name]) for name in of_template if name not in wanted]
-    return [*(wide.substitute(known[name]) for name in wanted if name in known), *unused]
+    unused = [substitute_leniently(*own[name]) for name in own if name not in wanted]
+    return [*(Scope.substitute(*known[name]) for name in wanted if name in known), *unused]
+
+
+def _scopes_around(ctx: DecisionContext, node: Node) -> list[Scope]:
+    """Those whose steps a volume may read, from the inside out. The workflow's hooks see the entrypoint's."""
+    scopes = []
+    while node.boundary:
+        node = node.boundary
+        scopes.append(template_scope(ctx, node))
+    if node.caller.position.hook and (root := ctx.state.root):
+        entrypoint = root.members[-1] if root.type is NodeType.RETRY and root.members else root
+        if entrypoint.type in (NodeType.STEPS, NodeType.DAG):
+            scopes.append(Scope(ctx, boundary=entrypoint))
+    return scopes
+
+
+def _chained(scopes: list[Scope]) -> Scope:
+    """One that looks a variable up in each of them in turn."""
+    first, *others = (each.plus({}) for each in scopes)
+    for inner, outer in itertools.pairwise([first, *others]):
+        inner.outer = outer
+    return first
 
 
 def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template | None, end: int | None) -> int | None:

@@ -165,7 +165,7 @@ def _global_output_set(state: State, event: e.GlobalOutputSet) -> None:
 
 def _condition_evaluated(state: State, event: e.ConditionEvaluated) -> None:
     if event.subject.startswith("hooks.") and not event.error:
-        state.hook_inputs[event.node, event.subject] = event.inputs
+        state.hook_inputs[event.node, event.subject] = event.resolved, event.inputs
     elif event.subject == TARGET:
         state.nodes[event.node].target = event.result
 

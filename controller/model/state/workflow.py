@@ -202,7 +202,8 @@ class State:
     queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
     queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.
     timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
-    hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
+    # At each hook's last evaluation: its expression, if variables changed that, and what it read.
+    hook_inputs: dict[tuple[str, str], tuple[str, dict[str, Any]]] = field(default_factory=dict)
     global_outputs: dict[str, str] = field(default_factory=dict)
     lock_requests: dict[int, LockRequest] = field(default_factory=dict)  # By their sequence numbers.
     labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.

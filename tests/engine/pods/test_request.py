@@ -56,3 +56,19 @@ def test_a_pod_that_is_deleted_each_time_that_it_appears_is_given_up():
 def test_a_timeout_takes_the_place_of_active_deadline_seconds():
     run = simulate("templates: [{name: main, timeout: 1h, activeDeadlineSeconds: 60, container: {image: i}}]")
     assert run.pod_requests["w"].spec["activeDeadlineSeconds"] == 3603
+
+
+def test_a_workflows_volume_reads_the_outermost_template_first_and_serves_the_exit_handler():
+    run = simulate("""
+        onExit: mount
+        volumes: [{name: v, configMap: {name: "{{steps.a.outputs.parameters.out}}"}}]
+        templates:
+        - {name: main, steps: [[{name: a, template: save}], [{name: b, template: inner}]]}
+        - name: inner
+          steps:
+          - [{name: a, template: save, arguments: {parameters: [{name: text, value: inner}]}}]
+          - [{name: c, template: mount}]
+        - {name: mount, container: {image: i, volumeMounts: [{name: v, mountPath: /v}]}}
+    """)
+    for name in "w[1].b[1].c", "w.onExit":
+        assert run.pod_requests[name].spec["volumes"] == [{"name": "v", "configMap": {"name": "saved"}}]
