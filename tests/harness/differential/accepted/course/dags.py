@@ -21,7 +21,9 @@ def _dags_that_end_differently(runs: Runs) -> list[str]:
         )
         ended = (name for name in tasks if not (argo.field(name, "phase") == "Running" and tiphys.field(name, "podIP")))
         is_alike_inside = all(argo.field(name, "phase") == tiphys.field(name, "phase") for name in ended)
-        if infers and is_alike_inside and argo.field(dag, "phase") != tiphys.field(dag, "phase"):
+        # Argo may take it to have succeeded, and then fail over its outputs.
+        came_to_outputs = dag in argo.saying("^Unable to resolve") and dag not in tiphys.saying("^outputs")
+        if infers and is_alike_inside and (came_to_outputs or argo.field(dag, "phase") != tiphys.field(dag, "phase")):
             found.append(dag)
     return found
 

@@ -103,5 +103,7 @@ RULES: dict[str, Rule] = {
     "looped-inline-task": argo_says("failed to get a template"),
     "loop-result-is-text": argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
     "loop-without-outputs": loop_without_outputs,
-    "loop-with-other-tags": argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),
+    "loop-with-other-tags": argo_says(
+        r"^failed to (resolve \{\{(?!item)|evaluate expression: (?!item|steps|tasks)[\w.]+ is missing)"
+    ),
 }
