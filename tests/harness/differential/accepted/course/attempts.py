@@ -10,6 +10,8 @@ from tests.harness.differential.accepted.course.parting import (
 )
 from tests.harness.differential.accepted.runs import UNFINISHED, Graph, Runs
 
+_OF_A_RUNNING_ATTEMPT = re.compile(r"(.* )?(|0|Running)(\.| \{x\})?")  # Its message, exit code or status.
+
 
 def _retries_with_extra_attempts(runs: Runs) -> list[str]:
     """Argo takes a hook for an attempt, or sees an attempt that ended early twice."""
@@ -44,14 +46,15 @@ def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
     argo, tiphys = runs.argo, runs.tiphys
     attempts = [name for name in argo.names if argo.field(name, "nodeFlag", "retried")]
     outer = tuple(name for name in attempts if argo.field(name, "type") in ("Steps", "DAG"))
-    written = (
-        path
-        for path in argo.facts
-        if path[0] == "pod" and path[2:4] == ("main", "env") and path[4:5] in (("WRITE",), ("PRINT",))
-    )
-    differing = (path for path in written if argo.facts[path] != tiphys.facts.get(path))
-    running = (path for path in differing if re.fullmatch(r"(\S+ )?(|0|Running)(\.| \{x\})?", argo.facts[path]))
-    return [path[1] for path in running if path[1].startswith(outer)]
+
+    def is_of_a_running_attempt(path: tuple[str, ...]) -> bool:
+        theirs, ours = argo.facts[path], tiphys.facts.get(path)
+        pairs = zip(theirs, ours, strict=False) if isinstance(theirs, list) and ours else [(theirs, ours)]
+        return any(one != other and _OF_A_RUNNING_ATTEMPT.fullmatch(str(one)) for one, other in pairs)
+
+    given = (path for path in argo.facts if path[0] in ("pod", "process") or path[2:3] == ("inputs",))
+    given = (path for path in given if path[1].startswith(outer) and path in tiphys.facts)
+    return [path[1] for path in given if is_of_a_running_attempt(path)]
 
 
 def _late_cache_hits(runs: Runs) -> list[str]:
