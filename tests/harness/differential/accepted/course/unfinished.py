@@ -73,6 +73,14 @@ def other_hangs(difference: Difference, runs: Runs) -> bool:
     return bool(_hanging(runs)) and (is_of_the_whole or is_work_that_argo_left(difference, runs))
 
 
+def missing_child(difference: Difference, runs: Runs) -> bool:
+    """Argo draws an edge to a task that `parallelism` holds back, and then gives up on the whole workflow."""
+    argo = runs.argo
+    gave_up = argo.of_workflow("message").startswith("was unable to obtain child") and "parallelism" in str(runs.case)
+    is_its_verdict = not difference.node or difference.node in argo.saying("^Workflow operation error")
+    return gave_up and not runs.only_tiphys_hangs and (is_its_verdict or is_work_that_argo_left(difference, runs))
+
+
 def rejected_by_argo(_: Difference, runs: Runs) -> bool:
     theirs, ours = (run.of_workflow("message") for run in (runs.argo, runs.tiphys))
     if not theirs.startswith("invalid spec"):
@@ -89,6 +97,7 @@ RULES: dict[str, Rule] = {
     "nodes-left-running": nodes_left_running,
     "unstarted-inline-task": parting(_unstarted_inline_tasks),
     "missing-output": parting(_hanging_on_an_output),
+    "missing-child": missing_child,
     "other-hangs": other_hangs,
     "rejected-by-argo": rejected_by_argo,
 }
