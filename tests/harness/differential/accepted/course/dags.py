@@ -20,12 +20,18 @@ def _dags_that_end_differently(runs: Runs) -> list[str]:
             argo.field(name, "phase") in ("Skipped", "Omitted") or tiphys.field(name, "podIP") for name in tasks
         )
         ended = (name for name in tasks if not (argo.field(name, "phase") == "Running" and tiphys.field(name, "podIP")))
-        is_alike_inside = all(argo.field(name, "phase") == tiphys.field(name, "phase") for name in ended)
+        is_alike_inside = all(_ended_alike(runs, name) for name in ended)
         # Argo may take it to have succeeded, and then fail over its outputs.
         came_to_outputs = dag in argo.saying("^Unable to resolve") and dag not in tiphys.saying("^outputs")
         if infers and is_alike_inside and (came_to_outputs or argo.field(dag, "phase") != tiphys.field(dag, "phase")):
             found.append(dag)
     return found
+
+
+def _ended_alike(runs: Runs, node: str) -> bool:
+    """Whether a hook failed or was in Error decides nothing about its task."""
+    phases = {run.field(node, "phase") for run in (runs.argo, runs.tiphys)}
+    return len(phases) == 1 or bool(HOOK.search(node) and phases == set(UNSUCCESSFUL))
 
 
 def _dags_with_continue_on(runs: Runs) -> list[str]:
