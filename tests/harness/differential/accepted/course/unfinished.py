@@ -70,7 +70,9 @@ def _hanging_on_an_output(runs: Runs) -> list[str]:
 def other_hangs(difference: Difference, runs: Runs) -> bool:
     """What Argo did get done must be alike."""
     is_of_the_whole = not difference.node and not difference.kind.startswith("workflow/stored")
-    return bool(_hanging(runs)) and (is_of_the_whole or is_work_that_argo_left(difference, runs))
+    hanging = _hanging(runs)
+    has_a_daemon = any(name.startswith(f"{difference.node}.") for name in hanging)  # It may yet fail its group.
+    return bool(hanging) and (is_of_the_whole or has_a_daemon or is_work_that_argo_left(difference, runs))
 
 
 def missing_child(difference: Difference, runs: Runs) -> bool:
