@@ -22,7 +22,7 @@ def _dags_that_end_differently(runs: Runs) -> list[str]:
         ended = (name for name in tasks if not (argo.field(name, "phase") == "Running" and tiphys.field(name, "podIP")))
         is_alike_inside = all(_ended_alike(runs, name) for name in ended)
         # Argo may take it to have succeeded, and then fail over its outputs.
-        came_to_outputs = dag in argo.saying("^Unable to resolve") and dag not in tiphys.saying("^outputs")
+        came_to_outputs = dag in argo.saying("^(?!task '|Workflow operation).") and dag not in tiphys.saying("^outputs")
         if infers and is_alike_inside and (came_to_outputs or argo.field(dag, "phase") != tiphys.field(dag, "phase")):
             found.append(dag)
     return found
