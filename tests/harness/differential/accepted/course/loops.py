@@ -14,7 +14,7 @@ def _loops_with_dropped_items(runs: Runs) -> list[str]:
 
 
 def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
-    """Those on which a task's `depends`, or the DAG's phase, came out differently."""
+    """Those on which a task's `depends` came out differently, or else those and the DAGs whose phases did."""
     argo = runs.argo
     loops = [name for name in argo.names if argo.field(name, "type") == "TaskGroup"]
     loops = [
@@ -24,7 +24,8 @@ def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
     if omitted[0] != omitted[1] and re.search("AllFailed|AnySucceeded", str(runs.case)):
         return loops
     dags = {loop: argo.boundary_of(loop) for loop in loops}
-    return [loop for loop, dag in dags.items() if argo.field(dag, "phase") != runs.tiphys.field(dag, "phase")]
+    differing = {loop: dag for loop, dag in dags.items() if argo.field(dag, "phase") != runs.tiphys.field(dag, "phase")}
+    return [*differing, *differing.values()]
 
 
 def loop_without_outputs(difference: Difference, runs: Runs) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from tests.harness.differential.accepted.runs import EDGES_AND_SUMS, UNFINISHED, Runs
+from tests.harness.differential.accepted.runs import EDGES_AND_SUMS, UNFINISHED, UNSUCCESSFUL, Runs
 from tests.harness.differential.differences import Difference
 
 Rule = Callable[[Difference, Runs], object]
@@ -41,8 +41,10 @@ def _is_within(node: str, outer: str) -> bool:
 
 
 def _has_a_cause_for_another_verdict(runs: Runs, origins: list[str]) -> bool:
-    """The nodes around an origin only pass a phase on."""
+    """The nodes around an origin only pass a phase on, though as Failed or as Error by why it failed."""
     argo, tiphys = runs.argo, runs.tiphys
+    if all(run.of_workflow("phase") in UNSUCCESSFUL for run in (argo, tiphys)) and set(origins) & set(argo.saying("")):
+        return True
     differing = (
         name for name in {*argo.names, *tiphys.names} if argo.field(name, "phase") != tiphys.field(name, "phase")
     )
