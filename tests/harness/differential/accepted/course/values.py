@@ -63,6 +63,13 @@ def _optional_inputs_lost(runs: Runs) -> list[str]:
     ]
 
 
+def _required_inputs_lost(runs: Runs) -> list[str]:
+    """Argo's pod has the input with no location. Only the stand-in kubelet lets such a pod get past `init`."""
+    refused = runs.tiphys.saying("its argument refers to no artifact$")
+    given = {name: functools.partial(runs.argo.field, name, "inputs", "artifacts", "in") for name in refused}
+    return [name for name, field in given.items() if field("path") and not (field("s3", "key") or field("raw", "data"))]
+
+
 def zipped_file(difference: Difference, runs: Runs) -> bool:
     """If the step failed by itself, Argo only leaves the artifact out."""
     key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
@@ -77,5 +84,6 @@ RULES: dict[str, Rule] = {
     "failing-input": parting(_failing_expressions_in_inputs),
     "missing-parent": argo_says(r"\(\d+:\d+\)\n \| .*\.outputs\b"),
     "optional-input": parting(_optional_inputs_lost),
+    "required-input": parting(_required_inputs_lost),
     "zipped-file": zipped_file,
 }
