@@ -3,7 +3,6 @@
 import re
 
 from tests.harness.differential.accepted.course.parting import (
-    ARGUMENT,
     HOOK,
     VERDICT,
     Rule,
@@ -26,10 +25,9 @@ def hook_arguments(difference: Difference, runs: Runs) -> bool:
         if HOOK.search(name) and re.search(r"\{\{=?((steps|tasks)[.\[](?!name)|workflow\.outputs)", str(value))
     }
     if _COMPUTED_INPUT in written_under("hooks", runs.case):
-        given = {name: [run.field(name, *ARGUMENT) for run in (runs.argo, runs.tiphys)] for name in runs.argo.names}
-        hooks |= {name for name, (argo, tiphys) in given.items() if HOOK.search(name) and argo != tiphys}
-        # The text may stay only in an input that is made from the argument.
-        hooks |= {name for name, value in inputs if HOOK.search(name) and "{{=inputs.parameters.p " in str(value)}
+        # The text may show only in an input that is made from the argument.
+        given = (path for path in runs.argo.facts if path[0] == "node" and path[2] == "inputs" and HOOK.search(path[1]))
+        hooks |= {path[1] for path in given if runs.argo.facts[path] != runs.tiphys.facts.get(path)}
     is_only_in_argo = difference.path[2:] == () and difference.node in hooks and difference.tiphys is None
     return any(difference.node.startswith(hook) for hook in hooks) and not is_only_in_argo
 
