@@ -89,6 +89,8 @@ def item_suffix(item: Item) -> str:
         label = ",".join(sorted(f"{key}:{_plain(value)}" for key, value in _fields(item).items()))
     elif item.json.startswith("["):
         label = f"[{' '.join(_plain(_compact(raw)) for raw in msgspec.json.decode(item.json, type=list[Raw]))}]"
+    elif item.json == "null":  # Argo takes it for a list.
+        label = "[]"
     else:
         label = _plain(item.json)
     return f"({item.index}:{label.replace('(', '').replace(')', '')})"
