@@ -17,6 +17,13 @@ MAX_TAGS = 100
 _ROOT = "cronworkflow"
 
 
+class _StringMap(dict[str, str]):
+    """As in Go, a key that is not there reads as empty text."""
+
+    def get(self, key: str, default: Any = "", /) -> Any:
+        return super().get(key, default)
+
+
 def evaluate_cron_when(state: CronState, source: str) -> ConditionEvaluated:
     record = ConditionEvaluated(WORKFLOW, "when", source)
     tags = iter(range(MAX_TAGS))
@@ -24,7 +31,10 @@ def evaluate_cron_when(state: CronState, source: str) -> ConditionEvaluated:
     def resolve(tag: str) -> str:
         if next(tags, None) is None:
             raise SpecError(f"it may have at most {MAX_TAGS} tags")
-        value = _evaluated(state, tag[1:], record) if tag.startswith("=") else _variable(state, tag, record)
+        if tag.startswith("="):
+            value = _evaluated(state, tag[1:], record, dict)
+        else:
+            value = _variable(_variables(state, dict), tag, record)
         if value is None:
             raise SpecError(f"failed to resolve {{{{{tag}}}}}")
         return to_text(value)
@@ -40,7 +50,7 @@ def evaluate_cron_when(state: CronState, source: str) -> ConditionEvaluated:
 def evaluate_stop_strategy(state: CronState, source: str) -> ConditionEvaluated:
     record = ConditionEvaluated(WORKFLOW, "stopStrategy", source)
     try:
-        if not isinstance(result := _evaluated(state, source, record, absent=""), bool):
+        if not isinstance(result := _evaluated(state, source, record, _StringMap), bool):
             raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
         record.result = result
     except AUTHOR_ERRORS as error:
@@ -48,35 +58,31 @@ def evaluate_stop_strategy(state: CronState, source: str) -> ConditionEvaluated:
     return record
 
 
-def _variables(state: CronState) -> dict[str, Any]:
+def _variables(state: CronState, map_type: type[dict[str, str]]) -> dict[str, Any]:
     counters = state.snapshot.counters
     labels, annotations = state.definition.labels, state.definition.annotations
     last_scheduled = None if counters.last_scheduled is None else Time.at(counters.last_scheduled / SECOND)
     return {
         f"{_ROOT}.name": state.name,
         f"{_ROOT}.namespace": state.namespace,
-        f"{_ROOT}.labels": labels | {"json": to_json(dict(labels))},
-        f"{_ROOT}.annotations": annotations | {"json": to_json(dict(annotations))},
+        f"{_ROOT}.labels": map_type(labels, json=to_json(dict(labels))),
+        f"{_ROOT}.annotations": map_type(annotations, json=to_json(dict(annotations))),
         f"{_ROOT}.succeeded": counters.succeeded,
         f"{_ROOT}.failed": counters.failed,
         f"{_ROOT}.lastScheduledTime": last_scheduled,
     }
 
 
-def _evaluated(state: CronState, source: str, record: ConditionEvaluated, absent: str | None = None) -> Value:
-    """`absent` is the value of a label or annotation that is not there. In `stopStrategy` they are Go's maps."""
+def _evaluated(state: CronState, source: str, record: ConditionEvaluated, map_type: type[dict[str, str]]) -> Value:
     expression = parse_expr(source)
-    variables = _variables(state)
+    variables = _variables(state, map_type)
     for path in expression.paths:
-        _variable(state, name := ".".join(map(str, path)), record)
-        if absent is not None and path[2:] and isinstance(family := variables.get(".".join(path[:2])), dict):
-            record.inputs[name] = family.setdefault(name.split(".", 2)[2], absent)
+        _variable(variables, ".".join(map(str, path)), record)
     return expression.evaluate(variables, now=state.time / SECOND, seed=f"{state.uid}/{state.time}")
 
 
-def _variable(state: CronState, name: str, record: ConditionEvaluated) -> Value:
+def _variable(variables: dict[str, Any], name: str, record: ConditionEvaluated) -> Value:
     """The value of a variable, which is noted in the record. A label's key may itself hold dots."""
-    variables = _variables(state)
     parts = name.split(".", 2)
     if (variable := ".".join(parts[:2])) not in variables:
         return None

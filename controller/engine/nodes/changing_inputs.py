@@ -10,16 +10,17 @@ from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.nodes import arguments, artifacts, lookups
 from tiphys.controller.engine.scope.scope import call_scope, input_variables, step_scope
+from tiphys.controller.engine.spec.loop_items import item_suffix
 from tiphys.controller.engine.spec.references import overlaps, paths_read
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.operations import OperationDone, OperationRequested, ReadConfigMap
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import ConfigMapParameter
+from tiphys.controller.model.events.values import Call, ConfigMapParameter
 from tiphys.controller.model.events.workflow import NodeInputsChanged
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType
-from tiphys.controller.model.spec.workflow import Parameters, hooks_of
+from tiphys.controller.model.spec.workflow import Parameters, Step, hooks_of
 from tiphys.controller.model.state.workflow import Node
 
 _GLOBALS = ("workflow", "outputs")
@@ -114,9 +115,18 @@ def _arguments_now(ctx: DecisionContext, node: Node) -> tuple[dict[str, str | No
     for artifact in declared.artifacts:
         if artifact.name not in given and _reads(artifact, _GLOBALS, ("inputs",)):
             files.pop(artifact.name, None)
-    if caller.boundary and caller.position.step:
-        scope = step_scope(ctx, caller.boundary, caller.position.item)
-        changing = (each for each in written.parameters if _reads(each.value, _GLOBALS))
-        parameters |= {each.name: scope.argument(each.value or "") for each in changing}
-        files |= artifacts.resolve_arguments(scope, node.name, [x for x in written.artifacts if _reads(x, _GLOBALS)])
+    if caller.boundary and (step := ctx.compiled_spec.step_of(caller)) and _reads(written, _GLOBALS):
+        call = _called_again(ctx, caller, caller.boundary, step)
+        parameters |= {x.name: call.arguments[x.name] for x in written.parameters if _reads(x.value, _GLOBALS)}
+        changing = {each.name for each in written.artifacts if _reads(each, _GLOBALS)}
+        files |= {name: artifact for name, artifact in call.artifacts.items() if name in changing}
     return parameters, files
+
+
+def _called_again(ctx: DecisionContext, caller: Node, boundary: Node, step: Step) -> Call:
+    """In the order of the first time, so that the items of a loop still share their random values."""
+    scope = step_scope(ctx, boundary, item := caller.position.item)
+    if item:
+        scope = scope.seeded(caller.name.removesuffix(item_suffix(item)))
+    call = arguments.call_to(scope, step, caller.name, caller.position, scope.text)
+    return arguments.with_arguments(scope, call, step.arguments, scope.argument)

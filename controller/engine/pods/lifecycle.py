@@ -132,11 +132,12 @@ def on_timer(ctx: DecisionContext, node: Node, timer: Timer) -> None:
 
 def _timeout_on_host(ctx: DecisionContext, node: Node) -> int:
     """Argo leaves a running pod's `timeout` to its kubelet, which does not count the wait to be scheduled."""
-    if not (node.pod and node.pod.latest):
+    if not ((pod := node.pod) and pod.latest):
         return ctx.now
+    created = node.started if pod.adopted else pod.first_seen_at if pod.refusal else pod.requested_at
     with contextlib.suppress(KeyError, *AUTHOR_ERRORS):
         due = time_limits(ctx, node, template_scope(ctx, node))[Timer.TIMEOUT]
-        return due + min(node.pod.latest.scheduled, due) - (node.started if node.pod.adopted else node.pod.requested_at)
+        return due + min(pod.latest.scheduled, due) - created
     return ctx.now
 
 

@@ -72,7 +72,7 @@ class Function:
             try:
                 for index, types in checks:
                     if type(arguments[index]) not in types:
-                        arguments = self._with_zero_for_nil(arguments, index, types)
+                        arguments = self._converted(arguments, index, types)
                 if self.flat_cost:
                     return self.implementation(*arguments)
                 spend(2 + sum(map(_weight, arguments)))
@@ -88,7 +88,9 @@ class Function:
 
         return call
 
-    def _with_zero_for_nil(self, arguments: tuple[Any, ...], index: int, types: tuple[type, ...]) -> tuple[Any, ...]:
+    def _converted(self, arguments: tuple[Any, ...], index: int, types: tuple[type, ...]) -> tuple[Any, ...]:
+        if isinstance(arguments[index], dict) and dict in types:  # A map whose absent keys have a value.
+            return (*arguments[:index], dict(arguments[index]), *arguments[index + 1 :])
         if arguments[index] is None and self.nil_is_zero and types[0] in _ZERO_VALUES:
             return (*arguments[:index], types[0](), *arguments[index + 1 :])
         expected = " or ".join(_TYPE_NAMES.get(each, each.__name__.lower()) for each in types)

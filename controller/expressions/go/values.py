@@ -129,7 +129,9 @@ def sorted_keys(mapping: dict[Any, Any]) -> list[Any]:
 
 
 def kind_of(value: Any) -> str:
-    return value.kind if isinstance(value, GoValue) else _KINDS.get(type(value), "func")
+    if isinstance(value, GoValue):
+        return value.kind
+    return _KINDS.get(dict if isinstance(value, dict) else type(value), "func")
 
 
 def show(value: Any, depth: int = 0) -> str:

@@ -61,6 +61,19 @@ def test_a_recorded_value_stands_until_a_file_overrules_it(bench):
     assert changed["changes"] == [{"node": "w[0].a", "recorded": "Succeeded", "supposed": "Skipped"}]
 
 
+def test_a_recorded_value_stands_for_a_step_that_now_reads_it_again(bench):
+    spec = """
+        templates:
+        - {name: main, steps: [[{name: a, template: reads, withItems: [1, 2]}]]}
+        - name: reads
+          inputs: {parameters: [{name: mode, valueFrom: {configMapKeyRef: {name: site, key: mode}}}]}
+          container: {image: i, args: ["{{inputs.parameters.mode}}"]}
+    """
+    bench.record(spec, {"ReadConfigMap site": "fast"})
+    locked = bench.what_if(spec.rstrip() + "\n          synchronization: {mutexes: [{name: m}]}")
+    assert (locked["phase"], locked["unknowns"]) == ("Succeeded", [])
+
+
 def test_a_referenced_template_comes_from_the_files(bench):
     for spec in (REFERRING, LATE):
         assert (

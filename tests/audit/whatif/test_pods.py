@@ -114,3 +114,14 @@ def test_a_listing_is_unknown_until_it_is_assumed(bench):
 def test_an_assumption_is_about_the_resource_and_not_the_pod_that_fetches_its_manifest(bench):
     assert bench.simulate(FETCHED)["phase"] == "Succeeded"
     assert "forbidden" in bench.simulate(FETCHED, "w={phase: Failed, message: forbidden}")["message"]
+
+
+def test_a_timeout_counts_from_where_a_moved_pod_would_be_scheduled(bench):
+    spec = """
+        templates:
+        - {name: main, steps: [[{name: nap, template: nap}], [{name: a, template: limited}]]}
+        - {name: nap, suspend: {duration: PAUSE}}
+        - {name: limited, timeout: 60s, container: {image: i}}
+    """
+    bench.record(spec.replace("PAUSE", "50s"), {"*.a": "wait 20; scheduled 70; run; wait 50; exit 0"})
+    assert bench.what_if(spec.replace("PAUSE", "100s"))["phase"] == "Succeeded"

@@ -35,5 +35,21 @@ def test_a_label_that_is_absent_is_empty_in_a_stop_strategy(labels, stops):
     assert (record.result, record.error) == (stops, "")
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "'stop' in cronworkflow.labels && cronworkflow.labels.stop != 'no'",
+        "cronworkflow.labels.stop != 'no' && 'stop' in keys(cronworkflow.labels)",
+        "cronworkflow.labels['st' + 'op'] != ''",
+        "type(cronworkflow.labels) != 'map' || toJSON(cronworkflow.labels) contains 'stop'",
+    ],
+)
+def test_reading_an_absent_label_does_not_make_it_present(source):
+    definition = cron.CronDefinition(cron.CronSpec(("* * * * *",)), labels={"team": "a"})
+    state = fold_cron([Entry(1, 0, cron.CronOpened("uid", "ns", "c", definition, cron.CronSnapshot(0, 0)))])
+    record = evaluate_stop_strategy(state, source)
+    assert (record.result, record.error) == (False, "")
+
+
 def test_a_schedule_with_a_time_zone_may_end_in_a_newline():
     assert parse_schedule("CRON_TZ=UTC * * * * *\n")(0, 0) == DUE

@@ -58,6 +58,20 @@ def test_a_retry_runs_the_items_that_fail_fast_dropped():
     assert sorted(created(second.log[len(first.log) :])) == ["w.a", "w.loop(1:2)", "w.loop(2:3)", "w.z"]
 
 
+@pytest.mark.parametrize("body", ["steps", "tasks"])
+def test_a_retry_keeps_what_failed_fast_in_a_part_that_it_keeps(body):
+    attempt = {"name": "try", "template": "inner", "continueOn": {"failed": True}}
+    ok, last = {"name": "ok", "template": "work"}, last_reads(f"{{{{{body}.try.status}}}}")
+    tasks = [attempt, ok | {"dependencies": ["try"]}, last | {"dependencies": ["try", "ok"]}]
+    main = {"steps": [[attempt], [ok], [last]]} if body == "steps" else {"dag": {"tasks": tasks}}
+    loop = {"name": "l", "template": "work", "withItems": [1, 2, 3]}
+    inner = {"name": "inner", "failFast": True, "parallelism": 1, "steps": [[loop]]}
+    first = simulate({"templates": [{"name": "main"} | main, inner]}, FAILS | {"*.l(0:1)": "run; exit 1"})
+    second = retried(first, {}, lambda node: ".try" not in node.name and with_failed_pod(node) and node.failed)
+    assert (second.state.phase, given_to_last(second)) == (Phase.SUCCEEDED, "Failed")
+    assert [name.rpartition(".")[2] for name in created(second.log[len(first.log) :])] == ["last"]
+
+
 def test_a_loop_that_stays_failed_does_not_succeed_without_its_items():
     first = simulate(FAIL_FAST, {"w.a": "run; exit 1"})
     first.state.nodes["w.loop"].message = "for some other reason"

@@ -123,3 +123,15 @@ def test_one_that_fails_stays_as_it_was_written():
     spec = chain(echo("{{workflow.parameters.p}}"), p=failing) | {"podMetadata": {"annotations": {"a": failing}}}
     run = simulate(spec)
     assert (said(run)[0], run.pod_requests["w[0].a"].annotations["a"]) == ([failing], failing)
+
+
+def test_items_that_wait_for_a_lock_still_share_a_value_beside_a_global_output():
+    outputs = {"parameters": [{"name": "o", "globalName": "g", "valueFrom": {"path": "/o"}}]}
+    inputs = {"parameters": [{"name": "first"}, {"name": "both"}]}
+    locked = echo("{{inputs.parameters.both}}", inputs=inputs, synchronization={"mutexes": [{"name": "m"}]})
+    given = parameters(first=UUID, both=UUID + "{{workflow.outputs.parameters.g}}")
+    loop = {"name": "l", "template": "echo", "withItems": [1, 2, 3], "arguments": given}
+    main = {"name": "main", "steps": [[{"name": "a", "template": "exports"}], [loop]]}
+    run = simulate({"templates": [main, locked, echo("x", name="exports", outputs=outputs)]}, {})
+    values = [each.spec["containers"][0]["args"][0] for name, each in run.pod_requests.items() if ".l(" in name]
+    assert (len(values), len(set(values))) == (3, 1)

@@ -79,6 +79,9 @@ class FakeOperations:
         """A ConfigMap that is read more often than it was keeps its last value."""
         key = _key(request)
         if not (exchanges := self._exchanges.get(key)):
+            if isinstance(request.operation, ops.ReadConfigMap):  # It was read for another node, or before any.
+                reads = (each[-1] for (_, operation), each in self._exchanges.items() if operation == key[1])
+                return max(reads, key=lambda read: read[0].seq, default=(None, None))
             return None, None
         self._asked[key] += 1
         return exchanges[min(self._asked[key], len(exchanges)) - 1]

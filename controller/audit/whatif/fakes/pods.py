@@ -69,8 +69,8 @@ class FakePods(Fake[PodRequested]):
                     outcome = outcome_template_for(context, [f"exit: {main.code}"])
                     yield gap_at(time, f"{missing} was not collected", outcome)
                 if pod.collected and not new.capture_result:
-                    without_result = replace(pod.collected, stdout=None)
-                    observation = replace(observation, pod=replace(pod, collected=without_result))
+                    pod = replace(pod, collected=replace(pod.collected, stdout=None))
+                observation = replace(observation, pod=replace(pod, scheduled=pod.scheduled and pod.scheduled + shift))
             yield ScheduledEvent(time, entry.seq, observation)
         if valid_until < end + shift:
             reason = f"its pod took longer than the new {DEADLINE_FIELD}, and may have been killed"
