@@ -88,8 +88,13 @@ def _has_run(run: Graph, node: str) -> bool:
 
 
 def _steps_whose_hooks_read_a_skipped_one(runs: Runs) -> list[str]:
-    said = {name: runs.argo.field(name, "message") for name in runs.argo.saying("absent optional")}
+    argo = runs.argo
+    said = {name: argo.field(name, "message") for name in argo.saying(r"absent optional|\.outputs\S* is missing")}
+    skipped = {name.rpartition(".")[2] for name in argo.names if argo.field(name, "phase") in ("Skipped", "Omitted")}
     tags = {name: re.findall(r"\{\{.*?\}\}", message) for name, message in said.items()}
+    for name, message in said.items():  # An expression's error names the step, which may be in either notation.
+        for kind, step in re.findall(r"(steps|tasks)\.([\w-]+)\.outputs\S* is missing", message):
+            tags[name] += [f"{kind}.{step}.outputs", f"{kind}['{step}'].outputs"] if step in skipped else []
     hooks = written_under("hooks", runs.case)
     return [
         name
