@@ -4,8 +4,8 @@
 |---|---|---|
 | 001, 002 | 3 | Builds before the first release, in schemas 1 and 2. The first release then migrated them |
 | 004 | 3 | The first release |
-| 005, 006 | 4, 7 | Builds after the first release |
-| 007 | 7 | The current code |
+| 005 to 007 | 4, 7, 7 | Builds after the first release |
+| 008 | 7 | The current code |
 
 They stand for logs that users have, so none is ever recorded again. For a new kind or format of event, add a story to
 `stories.yaml` and run

@@ -255,7 +255,12 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     NodePosition: _allow("parent boundary after step index hook hook_of", workflow_template=_R.workflow_template),
     Call: _allow("node", template=_R.template, arguments=_R.keys),
     Settings: _allow("default_retries max_depth pod_restarts pod_gc_delay pod_names"),
-    PriorNode: _allow("type started finished inputs host pod_uid", message=_R.message),
+    PriorNode: _allow(
+        "type started finished inputs host pod_uid",
+        message=_R.message,
+        template=_R.template,
+        workflow_template=_R.workflow_template,
+    ),
     Actor: _allow(user=_R.alias, manager=_R.alias),
     Baseline: _allow("seconds"),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),

@@ -17,13 +17,21 @@ from tiphys.controller.model.state.workflow import Node
 
 
 def call_to(scope: Scope, caller: Step | Hook, node: str, position: NodePosition, text: Callable[[str], str]) -> Call:
-    """A call with no arguments yet. Without a `templateRef`, the template is in the same spec as the caller's."""
+    """A call with no arguments yet. Without a `templateRef`, the template is in the same spec as the caller's.
+
+    A prior node keeps its template, though `argo retry -p` may have changed a variable that names it.
+    """
+    prior = scope.ctx.state.prior_nodes.get(node)
     if ref := caller.template_ref:
+        if prior and prior.workflow_template and OPEN in ref.name + ref.template:
+            return Call(node, replace(position, workflow_template=prior.workflow_template), prior.template)
         key = workflow_template_key(text(ref.name), ref.cluster_scope)
         return Call(node, replace(position, workflow_template=key), text(ref.template))
     boundary = scope.ctx.state.nodes.get(position.boundary)
     if boundary and boundary.position.workflow_template:
         position = replace(position, workflow_template=boundary.position.workflow_template)
+    if prior and prior.template and OPEN in caller.template:
+        return Call(node, position, prior.template)
     return Call(node, position, text(caller.template))
 
 

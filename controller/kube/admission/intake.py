@@ -236,5 +236,7 @@ def _succeeded_pods(state: State) -> Iterator[tuple[str, PriorNode]]:
                 node.outputs,
                 node.host,
                 usage=node.usage or {},
+                template=node.template,
+                workflow_template=node.position.workflow_template,
             )
             yield node.name, prior_node

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from tiphys.controller.model.events.values import Outputs, PriorNode
 from tiphys.controller.model.json_size import check_decodable
+from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.times import time_of
 
@@ -25,6 +26,12 @@ T = TypeVar("T")
 
 class _Memoization(Struct, frozen=True):
     hit: bool = False
+
+
+class _TemplateRef(Struct, frozen=True, rename="camel"):
+    name: str = ""
+    template: str = ""
+    cluster_scope: bool = False
 
 
 class _OnlyPhase(Struct, frozen=True):
@@ -47,6 +54,8 @@ class ParsedNode(Struct, rename="camel"):
     phase: Phase = Phase.PENDING
     name: str = ""
     type: str = ""
+    template_name: str = ""
+    template_ref: _TemplateRef | None = None
     message: str = ""
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -66,6 +75,7 @@ class ParsedNode(Struct, rename="camel"):
     def prior_node(self, now: int) -> PriorNode:
         started = milliseconds(self.started_at) or now
         finished = milliseconds(self.finished_at)
+        ref = self.template_ref
         node = PriorNode(
             self.type,
             self.phase,
@@ -78,6 +88,8 @@ class ParsedNode(Struct, rename="camel"):
             cached=self.memoization_status.hit,
             ip=self.pod_ip,
             usage=self.resources_duration if self.type == NodeType.POD else {},
+            template=ref.template if ref else self.template_name,
+            workflow_template=workflow_template_key(ref.name, ref.cluster_scope) if ref else "",
         )
         return depth_checked(node)
 

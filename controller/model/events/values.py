@@ -145,3 +145,5 @@ class PriorNode(StoredValue):
     cached: bool = False
     ip: str = ""  # Of a daemon that was ready.
     usage: dict[str, int] = {}
+    template: str = ""
+    workflow_template: str = ""  # If it had a `templateRef`.

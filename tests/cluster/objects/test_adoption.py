@@ -58,6 +58,17 @@ async def test_a_manual_retry_runs_only_what_failed_and_the_log_keeps_both_runs(
     assert await replay_problems(await space.get("Workflow", "w"), controller.log) == []
 
 
+async def test_a_manual_retry_keeps_the_template_of_a_finished_step(space, controller):
+    flaky = shell("test {{workflow.parameters.first}} = t1")
+    spec = strictly_in_turn(shell("true"), flaky, arguments={"parameters": [{"name": "first", "value": "t0"}]})
+    spec["templates"][0]["steps"][0][0]["template"] = "{{workflow.parameters.first}}"
+    first = await space.run(spec)
+    await retry_as_argo_does(space, {"name": "first", "value": "t1"})
+    second = await space.outcome()
+    assert (first["phase"], second["phase"]) == ("Failed", "Succeeded")
+    assert by_name(second)["s0"] == by_name(first)["s0"]
+
+
 async def test_a_workflow_outlives_its_log(space, controller, cluster):
     await space.submit(strictly_in_turn(shell("true"), shell("sleep 5; echo kept > /tmp/out", **SAVES), shell("true")))
     await space.node("s1", "Running")

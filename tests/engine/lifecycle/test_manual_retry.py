@@ -95,6 +95,35 @@ def test_a_finished_loop_keeps_its_items_when_its_list_changes(body, now):
     assert second.state.nodes.keys() == first.state.nodes.keys()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"template": "{{workflow.parameters.t}}"},
+        {"template": "{{item.t}}", "withParam": '[{"t": "{{workflow.parameters.t}}"}]'},
+        {"templateRef": {"name": "{{workflow.parameters.t}}", "template": "{{workflow.parameters.t}}"}},
+    ],
+)
+def test_a_finished_step_keeps_its_template_when_the_variable_that_names_it_changes(call):
+    inner = {"name": "inner", "steps": [[{"name": "x", "template": "leaf"}]]}
+    own = [inner, {"name": "leaf", "container": {"image": "i"}}]
+
+    def spec(template):
+        main = {"name": "main", "steps": [[{"name": "a"} | call], [last_reads("text")]]}
+        return {"arguments": {"parameters": [{"name": "t", "value": template}]}, "templates": [main, *own]}
+
+    def shown(run):
+        nodes = run.state.nodes.items()
+        return {
+            name: (node.phase, node.template, node.position.workflow_template) for name, node in nodes if ".a" in name
+        }
+
+    world = {"ReadTemplate namespaced/inner": {"templates": own}}
+    first = simulate(spec("inner"), FAILS | world)
+    second = retried(first, world, with_failed_pod, admitted(spec("work")))
+    assert (second.state.phase, shown(second)) == (Phase.SUCCEEDED, shown(first))
+    assert created(second.log[len(first.log) :]) == ["w[1].last"]
+
+
 def test_a_finished_template_keeps_its_outputs_when_a_parameter_changes():
     def spec(value):
         outputs = {"parameters": [{"name": "o", "valueFrom": {"expression": "workflow.parameters.p"}}]}

@@ -20,6 +20,7 @@ def prior_node_of(node):
     facts = node.message, node.inputs, node.outputs, node.host, *pod
     cached = node.prior_node.cached if node.is_kept else bool(node.memo and node.memo.hit)
     more = {"cached": cached, "usage": node.usage or {}, "ip": "" if node.finished else node.ip or ""}
+    more |= {"template": node.template, "workflow_template": node.position.workflow_template}
     return PriorNode(node.type, node.phase, node.started, node.finished_at, *facts, **more)
 
 

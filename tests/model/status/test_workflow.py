@@ -9,7 +9,7 @@ from tests.audit.logs import append
 from tests.cli.commands.test_export import export_of
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import play
-from tiphys.controller.kube.status.parse import parse_status
+from tiphys.controller.kube.status.parse import parse_node_status, parse_status
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.values import Baseline, Settings
 from tiphys.controller.model.events.workflow import PodRequested
@@ -72,6 +72,12 @@ def test_a_run_of_a_template_stores_all_its_templates_and_has_a_nameless_scope()
 def test_an_inline_template_is_not_read_back_as_a_template_of_its_own():
     status, _ = shown(OF_TEMPLATE)
     assert all("name" in each for each in parse_status(msgspec.Raw(to_json(status))).stored_templates.values())
+
+
+def test_a_node_s_template_is_read_back_from_the_status():
+    _, nodes = shown(CALLER)
+    priors = [parse_node_status(to_json(nodes[name])).prior_node(0) for name in ("w.b", "w.a[0].plain")]
+    assert [(each.workflow_template, each.template) for each in priors] == [("namespaced/lib", "set"), ("", "leaf")]
 
 
 def test_a_node_refers_to_its_template_as_its_step_does():
