@@ -10,6 +10,8 @@ from tiphys.controller.documents.decoding import Decoded, decode, decode_spec, d
 from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.engine.spec.compiled import INVALID_TEMPLATES
+from tiphys.controller.engine.spec.early_variables import early_text, known_before_start
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
 from tiphys.controller.lint.analysis.template_refs import (
@@ -75,7 +77,8 @@ def admission(
     own = workflow.get("spec")
     if own is not written:
         admitted = replace(admitted, spec=own, written=written)
-    read = {name: decode_template_spec(spec) for name, spec in (templates or {}).items()}
+    templates = _with_pod_gc_strategy(templates or {}, metadata, own, defaults)
+    read = {name: decode_template_spec(spec) for name, spec in templates.items()}
     specs = {name: each.value for name, each in read.items()}
     findings = list[Finding]()
     if name := workflow_template_ref_of(own):
@@ -148,6 +151,18 @@ def late_workflow_template(
     if errors := _refusals(findings):
         raise TerminalError("; ".join(errors))
     return _without_invalid(name, workflow_template, findings)
+
+
+def _with_pod_gc_strategy(
+    templates: WorkflowTemplates, metadata: dict[str, Any], own: Any, defaults: dict[str, Any] | None
+) -> WorkflowTemplates:
+    """Argo does not validate the strategy in a `workflowTemplateRef`'s template, so there it may be a variable."""
+    if name := workflow_template_ref_of(own):
+        match templates.get(name):
+            case dict({"podGC": {"strategy": str(word)} as gc}) as spec if OPEN in word:
+                variables = known_before_start(metadata, effective_spec(own, templates, defaults))
+                return {**templates, name: spec | {"podGC": {**gc, "strategy": early_text(word, variables)}}}
+    return templates
 
 
 def _as_with_a_reference(findings: list[Finding]) -> list[Finding]:

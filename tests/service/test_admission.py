@@ -38,6 +38,19 @@ def admit(spec, template=TEMPLATE):
     return admission(workflow, Settings(), {WORKFLOW_TEMPLATE: template})
 
 
+@pytest.mark.parametrize(
+    ("given", "strategy"), [(None, "OnPodSuccess"), ("OnWorkflowSuccess", "OnWorkflowSuccess"), ("Never", "")]
+)
+def test_a_template_s_pod_gc_strategy_may_be_a_parameter(given, strategy):
+    def arguments(value):
+        return {"arguments": {"parameters": [*TEMPLATE["arguments"]["parameters"], {"name": "gc", "value": value}]}}
+
+    template = TEMPLATE | arguments("OnPodSuccess") | {"podGC": {"strategy": "{{workflow.parameters.gc}}"}}
+    admitted = admit(REFERENCE | (arguments(given) if given else {}), template)
+    assert (admitted.errors, admitted.spec["podGC"]["strategy"]) == ((), strategy)
+    assert any("no pod is deleted" in each for each in admitted.warnings) == (not strategy)
+
+
 async def test_a_workflow_runs_from_its_template_with_its_own_arguments(rig, runtime):
     await rig.run(admit(REFERENCE | {"arguments": {"parameters": [{"name": "b", "value": "mine"}]}}))
     (request,) = rig.events(PodRequested)
